@@ -1,0 +1,19 @@
+export CGO_ENABLED := 0
+GO ?= go
+
+.PHONY: all test lint clean
+all:
+	$(GO) build -trimpath -o bin/ ./cmd/...
+
+test: all
+	$(GO) tool gotestsum --format pkgname -- -trimpath -timeout 30m ./...
+
+lint:
+	$(GO) build -trimpath ./...
+	$(GO) vet -trimpath ./...
+	golangci-lint run
+
+clean:
+	rm -rf bin dist
+
+include $(wildcard mk/*.mk)

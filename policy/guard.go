@@ -1,0 +1,4 @@
+package policy
+
+// Guard holds the read guard's settings.
+type Guard struct{}

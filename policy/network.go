@@ -1,0 +1,4 @@
+package policy
+
+// Network says where a sandbox may connect. The zero value reaches nothing.
+type Network struct{}

@@ -1,0 +1,92 @@
+package policy
+
+// A Plan is an agent's rules resolved for one principal and one workspace.
+// It is plain data: every back end consumes it and the audit log records it.
+// Its paths are absolute and clean, and hold no symbolic link but in a
+// [MountLink].
+type Plan struct {
+	Agent     string `json:"agent"`
+	Workspace string `json:"workspace"`
+	Home      string `json:"home"`
+
+	// Mounts is all that the sandbox sees of the host, parents first. The back
+	// end adds a private /tmp, /var/tmp, /run, /dev, /proc and an empty home.
+	Mounts []Mount `json:"mounts"`
+	// Deny wins over Mounts: no read, listing, execution or change.
+	Deny []PathRule `json:"deny,omitempty"`
+	// Protect names what may be read but never made, changed or removed.
+	Protect []PathRule `json:"protect,omitempty"`
+
+	Tools   Tools   `json:"tools"`
+	Network Network `json:"network"`
+	Limits  Limits  `json:"limits"`
+	Guard   Guard   `json:"guard"`
+
+	// Require names the protections without which the sandbox must not start.
+	Require []string `json:"require,omitempty"`
+
+	// Env is the command's whole environment, as NAME=value. It may hold the
+	// caller's secrets, so it is never serialised.
+	Env []string `json:"-"`
+}
+
+// A MountKind says what a [Mount] puts in the sandbox.
+type MountKind string
+
+// The kinds of [Mount].
+const (
+	MountRead  MountKind = "read"  // the host's file or tree, read-only
+	MountWrite MountKind = "write" // the host's file or tree, writable
+	// MountLink is a symbolic link whose content is Source.
+	MountLink MountKind = "link"
+	// MountCache is writable, and its changes are kept in the directory Source,
+	// never in the host's Path. With Seeded it starts from the host's content.
+	MountCache MountKind = "cache"
+	// MountPrivate shows the host's file or directory Source, writable, at Path.
+	MountPrivate MountKind = "private"
+	MountSocket  MountKind = "socket" // one host socket that may be connected to
+	MountDevice  MountKind = "device" // one host device
+)
+
+// A Mount is one path that a sandbox can see.
+type Mount struct {
+	Path   string    `json:"path"`
+	Kind   MountKind `json:"kind"`
+	Source string    `json:"source,omitempty"`
+	Seeded bool      `json:"seeded,omitempty"`
+	// Rule is the policy line that granted it, such as "files.read @system".
+	Rule string `json:"rule"`
+}
+
+// A PathRule matches the paths that Glob names under Base, and all that lies
+// under those. Letter case is ignored for ASCII, as a volume may ignore it too.
+type PathRule struct {
+	// Base is a literal path, never read as a pattern.
+	Base string `json:"base"`
+	// Glob is relative to Base and uses *, ? and **. Empty means Base itself.
+	Glob string `json:"glob,omitempty"`
+	// Except lists globs, relative to Base, that this rule leaves alone.
+	Except []string `json:"except,omitempty"`
+	// Rule is the policy line behind it, such as "files.deny **/.env".
+	Rule string `json:"rule"`
+	// Git marks a built-in rule on git's own files, which yields to the
+	// harmless changes that git makes itself. Any other rule beats it.
+	Git bool `json:"git,omitempty"`
+}
+
+// Tools says which programs a sandbox may execute.
+type Tools struct {
+	// Any allows every visible program that Deny does not name.
+	Any bool `json:"any,omitempty"`
+	// Allow, without Any, is the boundary: these files, and the programs under
+	// these directories.
+	Allow []string `json:"allow,omitempty"`
+	// Deny wins over both.
+	Deny []PathRule `json:"deny,omitempty"`
+}
+
+// Limits bounds a sandbox's resources. Zero means no limit.
+type Limits struct {
+	MemoryBytes int64 `json:"memory_bytes,omitempty"`
+	Processes   int64 `json:"processes,omitempty"`
+}
