@@ -69,9 +69,14 @@ type PathRule struct {
 	Except []string `json:"except,omitempty"`
 	// Rule is the policy line behind it, such as "files.deny **/.env".
 	Rule string `json:"rule"`
-	// Git marks a built-in rule on git's own files, which yields to the
-	// harmless changes that git makes itself. Any other rule beats it.
+
+	// Git marks a protect rule on git's own files. It yields to the harmless
+	// changes that git makes: directories, and content that has been vetted.
 	Git bool `json:"git,omitempty"`
+	// Exact limits the rule to the name itself, not what lies under it.
+	Exact bool `json:"exact,omitempty"`
+	// Removable lets a protected file be deleted, as with a nested repository.
+	Removable bool `json:"removable,omitempty"`
 }
 
 // Tools says which programs a sandbox may execute.
