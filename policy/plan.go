@@ -25,6 +25,18 @@ type Plan struct {
 	// Require names the protections without which the sandbox must not start.
 	Require []string `json:"require,omitempty"`
 
+	// Observe is set when Mounts shows the whole host, read-only, so that what
+	// the agent's rules would refuse can be recorded.
+	Observe bool `json:"observe,omitempty"`
+	// Enforced holds, with Observe, the mounts that the rules alone would give.
+	Enforced []Mount `json:"enforced,omitempty"`
+
+	// Notes are remarks for the user, such as a file that was not trusted.
+	Notes []string `json:"notes,omitempty"`
+
+	// Command is the request's command, with any arguments that the agent adds.
+	// It may hold secrets, so it is never serialised.
+	Command []string `json:"-"`
 	// Env is the command's whole environment, as NAME=value. It may hold the
 	// caller's secrets, so it is never serialised.
 	Env []string `json:"-"`
@@ -65,7 +77,8 @@ type PathRule struct {
 	Base string `json:"base"`
 	// Glob is relative to Base and uses *, ? and **. Empty means Base itself.
 	Glob string `json:"glob,omitempty"`
-	// Except lists globs, relative to Base, that this rule leaves alone.
+	// Except lists globs, relative to Base, that this rule leaves alone, with
+	// all that lies under them. In a Git rule they spare just the name itself.
 	Except []string `json:"except,omitempty"`
 	// Rule is the policy line behind it, such as "files.deny **/.env".
 	Rule string `json:"rule"`

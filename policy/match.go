@@ -1,0 +1,350 @@
+package policy
+
+import (
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// A Class is the set of things that a plan's rules say about one path.
+type Class uint8
+
+// The members of a [Class].
+const (
+	// Denied: no read, listing, execution or change.
+	Denied Class = 1 << iota
+	// Protected: no create, write, truncate, change of mode, link or rename.
+	Protected
+	// Strict: protected by a rule that is not a Git rule, so no mkdir, rmdir or
+	// vetted write either.
+	Strict
+	// Kept: protected by a rule that is not Removable, so no unlink.
+	Kept
+	// Leads: a parent that a deny or protect rule names. A symbolic link there
+	// would carry the rule's files out from under it.
+	Leads
+	// ToolDenied: may not be executed.
+	ToolDenied
+)
+
+// A Matcher applies a plan's rules to paths, one component at a time and
+// without touching the file system. It is safe for concurrent use.
+//
+// It is an automaton with one step for each component of each pattern. A
+// [State] is the set of steps that a path has reached.
+type Matcher struct {
+	steps  []step
+	rules  []matchRule
+	mounts map[string]Mount
+	tools  Tools
+	home   string
+	root   State
+	// deep and sticky mark the steps that stay reached below a path: those
+	// that wait at a ** and those that end a pattern covering a whole tree.
+	deep, sticky bitset
+	// waiting marks the steps that compare a name, judging those that can set
+	// a bit of the class.
+	waiting, judging bitset
+}
+
+type stepKind uint8
+
+const (
+	stepLiteral stepKind = iota
+	stepWild
+	stepDeep
+	stepEnd
+)
+
+type step struct {
+	text  string // in lower case
+	kind  stepKind
+	leads bool  // a path that reaches this step is a parent that the rule names
+	rule  int32 // -1 in an exception
+}
+
+type matchRule struct {
+	name    string
+	class   Class
+	excepts []int // the last step of each exception
+}
+
+type bitset []uint64
+
+func (b bitset) has(i int) bool { return b[i>>6]&(1<<(i&63)) != 0 }
+func (b bitset) add(i int)      { b[i>>6] |= 1 << (i & 63) }
+
+// Matcher compiles the plan's rules. Later changes to the plan do not reach it.
+func (p *Plan) Matcher() *Matcher {
+	b := matcherBuilder{
+		Matcher: &Matcher{
+			steps:  make([]step, 0, 8*(len(p.Deny)+len(p.Protect))),
+			mounts: make(map[string]Mount, len(p.Mounts)),
+			tools:  p.Tools,
+			home:   p.Home,
+		},
+		exceptions: map[exception]int{},
+	}
+	for _, mount := range p.Mounts {
+		b.mounts[mount.Path] = mount
+	}
+	for _, rule := range p.Deny {
+		b.addRule(rule, Denied)
+	}
+	for _, rule := range p.Protect {
+		class := Protected
+		if !rule.Git {
+			class |= Strict
+		}
+		if !rule.Removable {
+			class |= Kept
+		}
+		b.addRule(rule, class)
+	}
+	for _, rule := range p.Tools.Deny {
+		b.addRule(rule, ToolDenied)
+	}
+	return b.finish()
+}
+
+type matcherBuilder struct {
+	*Matcher
+	starts, trees []int
+	exceptions    map[exception]int // many rules share one
+}
+
+type exception struct {
+	base, glob string
+	exact      bool
+}
+
+func (b *matcherBuilder) addRule(rule PathRule, class Class) {
+	compiled := matchRule{name: rule.Rule, class: class}
+	for _, glob := range rule.Except {
+		key := exception{rule.Base, glob, rule.Git}
+		end, ok := b.exceptions[key]
+		if !ok {
+			end = b.addPattern(rule.Base, glob, -1, false, key.exact)
+			b.exceptions[key] = end
+		}
+		compiled.excepts = append(compiled.excepts, end)
+	}
+	b.addPattern(rule.Base, rule.Glob, int32(len(b.rules)), class != ToolDenied, rule.Exact)
+	b.rules = append(b.rules, compiled)
+}
+
+// addPattern returns the step that a matching path reaches.
+func (b *matcherBuilder) addPattern(base, glob string, rule int32, leads, exact bool) int {
+	first := len(b.steps)
+	b.starts = append(b.starts, first)
+	for name := range strings.SplitSeq(base, "/") {
+		if name != "" {
+			b.steps = append(b.steps, step{lowerASCII(name), stepLiteral, leads && len(b.steps) > first, rule})
+		}
+	}
+	// Base itself is a named parent, but not what a leading ** passes through.
+	// That ** keeps its step reached, so Base is marked by a step of its own.
+	if leads && len(b.steps) > first && strings.HasPrefix(glob, "**") {
+		b.addBaseMarker(first, rule)
+		first = b.starts[len(b.starts)-1]
+	}
+	named := len(b.steps) > first && !strings.HasPrefix(glob, "**")
+	for name := range strings.SplitSeq(glob, "/") {
+		kind := stepLiteral
+		switch {
+		case name == "":
+			continue
+		case name == "**":
+			kind = stepDeep
+		case strings.ContainsAny(name, "*?"):
+			kind = stepWild
+		}
+		b.steps = append(b.steps, step{lowerASCII(name), kind, leads && named, rule})
+		named = named || kind != stepDeep
+	}
+	end := len(b.steps)
+	b.steps = append(b.steps, step{kind: stepEnd, rule: rule})
+	if !exact {
+		b.trees = append(b.trees, end)
+	}
+	return end
+}
+
+// addBaseMarker ends the steps from first with one that only leads, and
+// starts the pattern again.
+func (b *matcherBuilder) addBaseMarker(first int, rule int32) {
+	last := len(b.steps)
+	b.steps = append(b.steps, step{kind: stepLiteral, leads: true, rule: rule}) // no name is empty
+	b.starts = append(b.starts, len(b.steps))
+	b.steps = append(b.steps, b.steps[first:last]...)
+}
+
+func (b *matcherBuilder) finish() *Matcher {
+	m := b.Matcher
+	words := (len(m.steps) + 63) / 64
+	m.deep, m.sticky = make(bitset, words), make(bitset, words)
+	m.waiting, m.judging = make(bitset, words), make(bitset, words)
+	for i, s := range m.steps {
+		switch s.kind {
+		case stepDeep:
+			m.deep.add(i)
+			m.sticky.add(i)
+		case stepLiteral, stepWild:
+			m.waiting.add(i)
+		}
+		if s.leads || s.kind == stepEnd && s.rule >= 0 {
+			m.judging.add(i)
+		}
+	}
+	for _, i := range b.trees {
+		m.sticky.add(i)
+	}
+	m.root = State{m, make(bitset, words)}
+	for _, i := range b.starts {
+		m.root.reached.add(i)
+	}
+	m.root.skipDeep()
+	return m
+}
+
+// A State is where one path stands under a [Matcher]. It is immutable.
+type State struct {
+	m       *Matcher
+	reached bitset
+}
+
+// At returns the state of an absolute, clean path.
+func (m *Matcher) At(path string) State {
+	s := m.root
+	var current, spare bitset
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "" {
+			continue
+		}
+		if spare == nil {
+			spare = make(bitset, len(s.reached))
+		}
+		s = s.advance(name, spare)
+		current, spare = spare, current
+	}
+	return s
+}
+
+// Child returns the state of the entry called name in the directory at s.
+func (s State) Child(name string) State {
+	return s.advance(name, make(bitset, len(s.reached)))
+}
+
+func (s State) advance(name string, into bitset) State {
+	name = lowerASCII(name)
+	for w, word := range s.reached {
+		into[w] = word & s.m.sticky[w]
+	}
+	for w, word := range s.reached {
+		for word &= s.m.waiting[w]; word != 0; word &= word - 1 {
+			i := w<<6 + bits.TrailingZeros64(word)
+			st := &s.m.steps[i]
+			if st.kind == stepWild && matchName(st.text, name) || st.text == name && name != "" {
+				into.add(i + 1)
+			}
+		}
+	}
+	next := State{s.m, into}
+	next.skipDeep()
+	return next
+}
+
+// skipDeep lets each ** that has been reached match no component.
+func (s State) skipDeep() {
+	var carry uint64
+	for w, word := range s.reached {
+		word |= carry
+		for {
+			grown := word | (word&s.m.deep[w])<<1
+			if grown == word {
+				break
+			}
+			word = grown
+		}
+		s.reached[w], carry = word, (word&s.m.deep[w])>>63
+	}
+}
+
+// Equal reports whether the same rules apply to both paths and to everything
+// below them. Both states must come from one matcher.
+func (s State) Equal(other State) bool { return slices.Equal(s.reached, other.reached) }
+
+// Class returns what the rules say about the path.
+func (s State) Class() Class {
+	class, _ := s.classify(0)
+	return class
+}
+
+// Rule names the first rule that sets a bit of want, or returns "".
+func (s State) Rule(want Class) string {
+	_, rule := s.classify(want)
+	return rule
+}
+
+// classify stops at the first rule that sets a bit of want.
+func (s State) classify(want Class) (class Class, rule string) {
+	for w, word := range s.reached {
+		for word &= s.m.judging[w]; word != 0; word &= word - 1 {
+			st := &s.m.steps[w<<6+bits.TrailingZeros64(word)]
+			r := &s.m.rules[st.rule]
+			set := r.class
+			if st.kind != stepEnd {
+				set = Leads
+			}
+			if class&set == set || slices.ContainsFunc(r.excepts, s.reached.has) {
+				continue
+			}
+			if class |= set; set&want != 0 {
+				return class, r.name
+			}
+		}
+	}
+	return class, ""
+}
+
+// matchName matches one component against * and ?, in time proportional to
+// the product of their lengths.
+func matchName(pattern, name string) bool {
+	p, n, star, resume := 0, 0, -1, 0
+	for n < len(name) {
+		switch {
+		case p < len(pattern) && pattern[p] == '*':
+			star, resume = p, n
+			p++
+		case p < len(pattern) && (pattern[p] == '?' || pattern[p] == name[n]):
+			p++
+			n++
+		case star >= 0:
+			resume++
+			p, n = star+1, resume
+		default:
+			return false
+		}
+	}
+	for p < len(pattern) && pattern[p] == '*' {
+		p++
+	}
+	return p == len(pattern)
+}
+
+// lowerASCII folds A to Z alone: names are bytes, and need not be UTF-8.
+func lowerASCII(s string) string {
+	var folded []byte
+	for i := range len(s) {
+		if c := s[i]; 'A' <= c && c <= 'Z' {
+			if folded == nil {
+				folded = []byte(s)
+			}
+			folded[i] = c + 'a' - 'A'
+		}
+	}
+	if folded == nil {
+		return s
+	}
+	return string(folded)
+}
