@@ -1,0 +1,27 @@
+//go:build unix
+
+// Package integration tests the built programs from outside, on the real kernel.
+package integration
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/tenon-project/tenon/internal/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// Every other test leans on its control being an ordinary user's command.
+func TestControlsRunAsAnOrdinaryUser(t *testing.T) {
+	w := harness.New(t, harness.Embedded)
+	if got := strings.TrimSpace(w.Bare("id", "-u").OK()); got == "0" || got != strconv.Itoa(w.UID) {
+		t.Errorf("commands run as uid %s, want %d", got, w.UID)
+	}
+	if got := w.Bare("cat", w.Decoy(w.Outside+"/key")).OK(); !strings.Contains(got, harness.Canary) {
+		t.Errorf("the decoy reads as %q", got)
+	}
+	w.Terminal(w.Command("stty", "size")).Expect("24 80")
+	w.Tmux("sh", "-c", "stty size; cat").Expect("30 100")
+}
