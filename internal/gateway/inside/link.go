@@ -1,0 +1,250 @@
+//go:build linux
+
+// Package inside is the gateway's foothold in a sandbox's network namespace.
+//
+// A socket stays in the namespace in which it was made, whoever holds it. So
+// the sandbox's init makes sockets and passes them out over a link, and the
+// gateway never enters the namespace. Each message on the link is one byte,
+// with descriptors attached:
+//
+//	init → gateway   0, once, with the [Greeting]'s sockets
+//	gateway → init   an address family
+//	init → gateway   0 with a new TCP socket, or an errno
+package inside
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// Resolver is the address of the sandbox's name server and explicit proxy.
+func Resolver() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 53}) }
+
+// StandIns holds the addresses that stand for allowed names.
+func StandIns() netip.Prefix { return netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 64, 0, 0}), 10) }
+
+// clientAddress is the source of every connection to a stand-in, which lets
+// one raw socket see those connections and no others.
+func clientAddress() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 54}) }
+
+// serveSockets answers the gateway until it hangs up. It needs no capability.
+func serveSockets(link *os.File) {
+	defer link.Close()
+	fd := int(link.Fd())
+	for family := make([]byte, 1); ; {
+		if n, err := link.Read(family); n == 0 || err != nil {
+			return
+		}
+		domain := unix.AF_INET
+		if family[0] == unix.AF_INET6 {
+			domain = unix.AF_INET6
+		}
+		socket, err := unix.Socket(domain, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+		if errno, failed := errors.AsType[unix.Errno](err); failed {
+			err = send(fd, byte(errno))
+		} else {
+			err = send(fd, 0, socket)
+			unix.Close(socket)
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func send(link int, status byte, sockets ...int) error {
+	var rights []byte
+	if len(sockets) > 0 {
+		rights = unix.UnixRights(sockets...)
+	}
+	for {
+		if err := unix.Sendmsg(link, []byte{status}, rights, nil, unix.MSG_NOSIGNAL); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// A Link is the gateway's end. Its methods are safe for concurrent use.
+type Link struct {
+	conn    *net.UnixConn
+	replies chan reply
+	gone    chan struct{}
+	mu      sync.Mutex // pairs a request with its reply
+}
+
+type reply struct {
+	status  byte
+	sockets []int
+}
+
+// A Greeting holds the sockets that only a privileged init can make.
+type Greeting struct {
+	Queries    net.PacketConn // DNS over UDP
+	TCPQueries net.Listener
+	// Resets yields the IP packets that refuse a connection to a stand-in. It
+	// is nil when the plan reaches no host.
+	Resets *os.File
+}
+
+// Open takes over the gateway's end of the link, and reads the greeting that
+// [Setup] sent.
+func Open(file *os.File) (*Link, Greeting, error) {
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	unixConn, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, Greeting{}, fmt.Errorf("open the link to the sandbox's network: %w", err)
+	}
+	link := &Link{conn: unixConn, replies: make(chan reply, 1), gone: make(chan struct{})}
+	greeting, err := link.greeting()
+	if err != nil {
+		conn.Close()
+		return nil, Greeting{}, fmt.Errorf("receive the sandbox's sockets: %w", err)
+	}
+	go link.readReplies()
+	return link, greeting, nil
+}
+
+func (l *Link) greeting() (g Greeting, err error) {
+	first, err := l.receive()
+	if err != nil {
+		return g, err
+	}
+	if len(first.sockets) < 2 {
+		closeAll(first.sockets)
+		return g, io.ErrUnexpectedEOF
+	}
+	udp, tcp := os.NewFile(uintptr(first.sockets[0]), "dns"), os.NewFile(uintptr(first.sockets[1]), "dns")
+	defer udp.Close()
+	defer tcp.Close()
+	if g.Queries, err = net.FilePacketConn(udp); err == nil {
+		if g.TCPQueries, err = net.FileListener(tcp); err != nil {
+			g.Queries.Close()
+		}
+	}
+	if rest := first.sockets[2:]; err == nil && len(rest) == 1 {
+		g.Resets = os.NewFile(uintptr(rest[0]), "resets")
+	} else {
+		closeAll(rest)
+	}
+	return g, err
+}
+
+func (l *Link) receive() (reply, error) {
+	status, control := make([]byte, 1), make([]byte, unix.CmsgSpace(3*4))
+	n, controlLen, _, _, err := l.conn.ReadMsgUnix(status, control)
+	if err != nil || n == 0 {
+		return reply{}, errors.Join(io.EOF, err)
+	}
+	r := reply{status: status[0]}
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) > 0 {
+		r.sockets, err = unix.ParseUnixRights(&messages[0])
+	}
+	return r, err
+}
+
+func (l *Link) readReplies() {
+	defer close(l.gone)
+	defer close(l.replies)
+	for {
+		r, err := l.receive()
+		if err != nil {
+			return
+		}
+		select {
+		case l.replies <- r:
+		default: // nobody asked for it
+			closeAll(r.sockets)
+			return
+		}
+	}
+}
+
+// Gone is closed once the sandbox's init has ended, or the link is closed.
+func (l *Link) Gone() <-chan struct{} { return l.gone }
+
+// Close hangs up, and unblocks the other methods.
+func (l *Link) Close() error { return l.conn.Close() }
+
+// socket returns a new, non-blocking TCP socket in the namespace.
+func (l *Link) socket(addr netip.Addr) (int, error) {
+	family := byte(unix.AF_INET6)
+	if addr.Is4() {
+		family = unix.AF_INET
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, err := l.conn.Write([]byte{family}); err != nil {
+		return -1, err
+	}
+	r, open := <-l.replies
+	switch {
+	case !open:
+		return -1, net.ErrClosed
+	case len(r.sockets) == 1:
+		return r.sockets[0], nil
+	case r.status != 0:
+		return -1, unix.Errno(r.status)
+	}
+	closeAll(r.sockets)
+	return -1, unix.EMFILE // the kernel drops what the receiver has no room for
+}
+
+// Listen listens at an address in the namespace.
+func (l *Link) Listen(at netip.AddrPort) (*net.TCPListener, error) {
+	fd, err := l.socket(at.Addr())
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), at.String())
+	defer file.Close()
+	err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	if at.Addr().Is6() {
+		// An IPv6 address that is local by a route alone cannot otherwise be bound.
+		err = errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1), unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1))
+	}
+	if err == nil {
+		err = listen(fd, at)
+	}
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.FileListener(file)
+	tcp, ok := listener.(*net.TCPListener)
+	if !ok {
+		return nil, errors.Join(unix.EPROTOTYPE, err)
+	}
+	return tcp, nil
+}
+
+// Dial connects to a server in the namespace.
+func (l *Link) Dial(to netip.AddrPort) (*net.TCPConn, error) {
+	fd, err := l.socket(to.Addr())
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), to.String())
+	defer file.Close()
+	if err := connect(file, to); err != nil {
+		return nil, err
+	}
+	conn, err := net.FileConn(file)
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return nil, errors.Join(unix.EPROTOTYPE, err)
+	}
+	return tcp, nil
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}
