@@ -13,7 +13,7 @@ import (
 func pidLevel() (uint32, error) {
 	var objects levelObjects
 	if err := loadLevelObjects(&objects, nil); err != nil {
-		return 0, fmt.Errorf("load a raw tracepoint program: %w", err)
+		return 0, fmt.Errorf("load a raw tracepoint program: %w\nhint: kernel events need root, and Linux 5.15 or later", err)
 	}
 	defer objects.Close()
 	level, err := objects.PidLevel.Run(&ebpf.RunOptions{})

@@ -1,4 +1,5 @@
 # Each bpf/NAME.bpf.c becomes an object and its Go bindings for amd64 and arm64.
+# A line "// bpf2go: FLAGS" in a source gives it flags of its own.
 # The objects are byte for byte the same only with one compiler and one set of
 # libbpf headers: Debian 12's clang-14 and libbpf-dev.
 BPF_CLANG ?= clang-14
@@ -9,7 +10,7 @@ BPF_NAMES ?= $(patsubst bpf/%.bpf.c,%,$(wildcard bpf/*.bpf.c))
 define bpf_generate
 bpf2go=$$($(GO) tool -n bpf2go) && cd $(1) && for name in $(BPF_NAMES); do \
 	$$bpf2go -go-package bpf -cc $(BPF_CLANG) -strip $(BPF_STRIP) -tags linux \
-		-target amd64,arm64 $$name $$name.bpf.c -- -Iinclude -Wall -Werror || exit; \
+		$$(sed -n 's|^// bpf2go: ||p' $$name.bpf.c) -target amd64,arm64 $$name $$name.bpf.c -- -Iinclude -Wall -Werror || exit; \
 done
 endef
 

@@ -39,6 +39,7 @@ enum {
 #define EPERM 1
 #define ENOENT 2
 #define EACCES 13
+#define EBUSY 16
 #define EXDEV 18
 #define EROFS 30
 #define ENAMETOOLONG 36
@@ -199,6 +200,7 @@ struct task_struct {
 	struct thread_info thread_info;
 	int pid, tgid;
 	int exit_code;
+	char comm[16];
 	__u64 start_time;
 	__u64 self_exec_id;
 	struct task_struct *real_parent;

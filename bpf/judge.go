@@ -1,0 +1,173 @@
+//go:build linux && (amd64 || arm64)
+
+package bpf
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// The reasons that no line of a policy spells out.
+const (
+	rulePrivate     = "private"
+	ruleInherited   = "inherited"
+	ruleException   = "exception to "
+	rulePermissions = "file permissions"
+	ruleCrossing    = "different mounts"
+	ruleSystemCall  = "system call filter"
+	ruleLoopback    = "loopback"
+	ruleNoRoute     = "no direct network"
+	ruleNoListener  = "nothing listens in the sandbox"
+)
+
+// A judge gives events their verdict, which is what the kernel did, and their
+// rule, which is what the plan has to say about it.
+type judge struct {
+	plan    *policy.Plan
+	matcher *policy.Matcher
+	// scratch holds the directories that the sandbox made in its own /tmp, so
+	// that a name missing from one of them hides nothing of the host's.
+	scratch map[string]bool
+}
+
+func newJudge(plan *policy.Plan) *judge {
+	return &judge{plan: plan, matcher: plan.Matcher(), scratch: map[string]bool{}}
+}
+
+// decide sets e's verdict and rule. It returns false for a failure that is no refusal.
+func (j *judge) decide(e *audit.Event, op eventsOp, errno unix.Errno) bool {
+	e.Verdict = audit.Deny
+	if errno == 0 {
+		e.Verdict = audit.Allow
+	}
+	switch {
+	case e.Kind == audit.KindExit:
+		return true
+	case e.Kind == audit.KindSyscall:
+		e.Rule = ruleSystemCall
+	case e.Kind == audit.KindConnect && !path.IsAbs(e.Path):
+		e.Rule = networkRule(errno)
+	case errno == 0:
+		e.Rule = j.allowedBy(e, op)
+		j.noteScratch(e, op)
+	case errno == unix.ENOENT:
+		e.Rule = j.hiddenBy(e.Path)
+		if e.Rule == "" && op != eventsOpOP_SYMLINK && e.Target != "" {
+			e.Rule = j.hiddenBy(e.Target)
+		}
+	default:
+		e.Rule = j.refusedBy(e, op, errno)
+	}
+	return errno == 0 || e.Rule != ""
+}
+
+func networkRule(errno unix.Errno) string {
+	switch errno {
+	case 0:
+		return ruleLoopback
+	case unix.ECONNREFUSED:
+		return ruleNoListener
+	}
+	return ruleNoRoute
+}
+
+// ask returns the plan's decision on all that the act needs: the first refusal,
+// or else the rule that allows it on its path.
+func (j *judge) ask(e *audit.Event, op eventsOp) policy.Decision {
+	access := policy.Write
+	switch e.Kind {
+	case audit.KindRead, audit.KindConnect:
+		access = policy.Read
+	case audit.KindExec:
+		access = policy.Execute
+	case audit.KindCreate:
+		access = policy.Create
+	case audit.KindDelete:
+		access = policy.Delete
+	}
+	decision := j.matcher.Judge(access, e.Path)
+	if decision.Allowed && (op == eventsOpOP_RENAME || op == eventsOpOP_LINK) {
+		if other := j.matcher.Judge(policy.Write, e.Target); !other.Allowed {
+			return other
+		}
+	}
+	return decision
+}
+
+func (j *judge) allowedBy(e *audit.Event, op eventsOp) string {
+	decision := j.ask(e, op)
+	switch {
+	case decision.Allowed:
+		return decision.Rule
+	case decision.Rule != policy.NotMounted:
+		return ruleException + decision.Rule // such as a vetted change to git's files
+	case !path.IsAbs(e.Path) || j.matcher.Judge(policy.Write, e.Path).Allowed:
+		return rulePrivate
+	}
+	return ruleInherited // a standard stream, opened again through /proc
+}
+
+// refusedBy returns "" for a failure that the sandbox had no part in.
+func (j *judge) refusedBy(e *audit.Event, op eventsOp, errno unix.Errno) string {
+	if decision := j.ask(e, op); !decision.Allowed && decision.Rule != policy.NotMounted {
+		return decision.Rule
+	}
+	switch errno {
+	case unix.EROFS:
+		if j.hiddenBy(e.Path) != "" {
+			return policy.NotMounted
+		}
+		return policy.ReadOnly
+	case unix.EXDEV:
+		return ruleCrossing
+	case unix.EBUSY, unix.ECONNREFUSED:
+		return ""
+	}
+	return rulePermissions
+}
+
+// hiddenBy returns the rule that keeps name out of sight, or "" if the name
+// would be seen were it there.
+func (j *judge) hiddenBy(name string) string {
+	decision := j.matcher.Judge(policy.Read, name)
+	switch {
+	case decision.Allowed || !path.IsAbs(name) || j.scratch[temporaryDir(name)]:
+		return ""
+	case decision.Rule != policy.NotMounted && j.isMounted(name):
+		return ""
+	}
+	return decision.Rule
+}
+
+func (j *judge) isMounted(name string) bool {
+	return slices.ContainsFunc(j.plan.Mounts, func(m policy.Mount) bool {
+		rest, ok := strings.CutPrefix(name, m.Path)
+		return ok && (rest == "" || rest[0] == '/')
+	})
+}
+
+func (j *judge) noteScratch(e *audit.Event, op eventsOp) {
+	if op != eventsOpOP_MAKE || e.Path != temporaryDir(e.Path) {
+		return
+	}
+	if len(j.scratch) > maxRemembered {
+		clear(j.scratch)
+	}
+	j.scratch[e.Path] = true
+}
+
+// temporaryDir returns the entry of /tmp that is or holds name, or "".
+func temporaryDir(name string) string {
+	rest, ok := strings.CutPrefix(name, "/tmp/")
+	if !ok {
+		return ""
+	}
+	entry, _, _ := strings.Cut(rest, "/")
+	return name[:len("/tmp/")+len(entry)]
+}

@@ -1,0 +1,148 @@
+//go:build linux && (amd64 || arm64)
+
+package bpf
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/observe"
+)
+
+// A watch is one sandbox being recorded.
+type watch struct {
+	recorder     *Recorder
+	sandbox      observe.Sandbox
+	serial, slot uint32
+	tally        *eventsTally // shared with the kernel
+	gate         gate
+
+	mu         sync.Mutex // held while Emit runs
+	closed     bool
+	translator translator
+	taken      uint64        // bytes of the records whose events are not yet emitted
+	lost       uint64        // tally.Lost, when last reported
+	skipped    uint64        // programs.skipped, likewise
+	progress   chan struct{} // closed by the next emitBatch; nil if nobody waits
+}
+
+func newWatch(r *Recorder, sandbox observe.Sandbox, serial, slot uint32) *watch {
+	tally := &r.kernel.tallies[slot]
+	atomic.StoreUint64(&tally.Alarmed, 0)
+	return &watch{
+		recorder:   r,
+		sandbox:    sandbox,
+		serial:     serial,
+		slot:       slot,
+		tally:      tally,
+		gate:       gate{freeze: sandbox.Freeze, tally: tally},
+		translator: translator{sandbox: sandbox, calls: r.calls},
+		lost:       atomic.LoadUint64(&tally.Lost),
+		skipped:    r.kernel.skipped(),
+	}
+}
+
+// take adds a record of size bytes to the batch, and reports whether it is the first.
+func (w *watch) take(rec *record, size int, boot time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.translator.add(rec, boot)
+	w.taken += uint64(size)
+	return w.taken == uint64(size)
+}
+
+// emitBatch emits the events so far, then gives the sandbox its share of the ring back.
+func (w *watch) emitBatch() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.emit()
+	atomic.AddUint64(&w.tally.Consumed, w.taken)
+	w.taken = 0
+	w.wakeFlushers()
+}
+
+func (w *watch) emit() {
+	if !w.closed {
+		lost := atomic.LoadUint64(&w.tally.Lost)
+		w.addLoss(lost-w.lost, "events came faster than the log took them")
+		w.lost = lost
+	}
+	w.translator.drain(func(events []observe.Event) {
+		if !w.closed {
+			w.sandbox.Emit(events)
+		}
+	})
+}
+
+func (w *watch) addLoss(count uint64, why string) {
+	if count > 0 {
+		w.translator.push(observe.Event{Event: audit.Event{
+			Time: time.Now().UTC(), Kind: audit.KindLoss, Verdict: audit.Allow, Count: int64(count), Detail: why,
+		}})
+	}
+}
+
+func (w *watch) wakeFlushers() {
+	if w.progress != nil {
+		close(w.progress)
+		w.progress = nil
+	}
+}
+
+// Flush implements [observe.Watch].
+func (w *watch) Flush(ctx context.Context) error {
+	var goal uint64
+	for {
+		progress, err := w.flushTo(&goal)
+		if progress == nil {
+			return err
+		}
+		select {
+		case w.recorder.hurry <- struct{}{}:
+		default:
+		}
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// flushTo sets *goal, if it is zero, to the bytes produced so far. Until those
+// are consumed, it returns a channel to wait on.
+func (w *watch) flushTo(goal *uint64) (<-chan struct{}, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return nil, errClosed
+	}
+	if *goal == 0 {
+		*goal = atomic.LoadUint64(&w.tally.Produced)
+	}
+	if atomic.LoadUint64(&w.tally.Consumed) < *goal {
+		if w.progress == nil {
+			w.progress = make(chan struct{})
+		}
+		return w.progress, nil
+	}
+	w.translator.releaseCarried()
+	skipped := w.recorder.kernel.skipped()
+	w.addLoss(skipped-w.skipped, "the kernel skipped a preempted program this often, for this sandbox or any other process")
+	w.skipped = skipped
+	w.emit()
+	return nil, nil
+}
+
+// Close implements [observe.Watch].
+func (w *watch) Close() error {
+	w.gate.close()
+	w.mu.Lock()
+	w.closed = true
+	w.wakeFlushers()
+	w.mu.Unlock()
+	return w.recorder.forget(w)
+}
