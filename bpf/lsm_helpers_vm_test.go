@@ -1,0 +1,148 @@
+//go:build linux && vm
+
+package bpf
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/testenv"
+	"github.com/tenon-project/tenon/policy"
+)
+
+func kernelRunsBPFLSM(t testing.TB) bool {
+	t.Helper()
+	list, err := os.ReadFile("/sys/kernel/security/lsm")
+	succeed(t, err)
+	return slices.Contains(strings.Split(string(list), ","), "bpf")
+}
+
+// Loading takes seconds under emulation, so the tests share one set of programs.
+var sharedLSM = sync.OnceValues(NewLSM)
+
+func attachLSM(t testing.TB) *LSM {
+	t.Helper()
+	if !kernelRunsBPFLSM(t) {
+		testenv.Missing(t, "bpf in the kernel's lsm= list")
+	}
+	l, err := sharedLSM()
+	succeed(t, err)
+	return l
+}
+
+// A cell is one thread of the test, in a cgroup and a network namespace of its
+// own. Nothing but the LSM programs can refuse it anything, and the test's
+// other threads are strangers to them.
+type cell struct {
+	cgroup uint64
+	work   chan func()
+}
+
+func newCell(t testing.TB) *cell {
+	t.Helper()
+	dir, err := os.MkdirTemp("/sys/fs/cgroup", "lsm-test-")
+	succeed(t, err)
+	succeed(t, os.WriteFile(dir+"/cgroup.type", []byte("threaded"), 0))
+	var stat unix.Stat_t
+	succeed(t, unix.Stat(dir, &stat))
+	c := &cell{stat.Ino, make(chan func())}
+	go func() {
+		runtime.LockOSThread() // never undone, so the thread ends with the goroutine
+		for f := range c.work {
+			f()
+		}
+	}()
+	join := func(group string) error {
+		return c.do(func() error { return os.WriteFile(group+"/cgroup.threads", []byte(strconv.Itoa(unix.Gettid())), 0) })
+	}
+	t.Cleanup(func() {
+		succeed(t, join("/sys/fs/cgroup"))
+		close(c.work)
+		succeed(t, os.Remove(dir))
+	})
+	succeed(t, join(dir))
+	succeed(t, c.do(func() error { return unix.Unshare(unix.CLONE_NEWNET) }))
+	return c
+}
+
+// do runs f on the cell's thread. Processes that f starts are in the cell too.
+func (c *cell) do(f func() error) error {
+	result := make(chan error)
+	c.work <- func() { result <- f() }
+	return <-result
+}
+
+func (c *cell) confine(t testing.TB, l *LSM, plan *policy.Plan) *Confinement {
+	t.Helper()
+	confinement, err := l.Confine(c.cgroup, plan)
+	succeed(t, err)
+	t.Cleanup(func() { confinement.Close() })
+	return confinement
+}
+
+func succeed(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantRefused(t testing.TB, what string, err error) {
+	t.Helper()
+	if !errors.Is(err, unix.EACCES) {
+		t.Errorf("%s: got %v, want EACCES", what, err)
+	}
+}
+
+func wantAllowed(t testing.TB, what string, err error) {
+	t.Helper()
+	if err != nil {
+		t.Errorf("%s: %v", what, err)
+	}
+}
+
+// plant writes an executable file that holds its own name.
+func plant(t testing.TB, path string) string {
+	t.Helper()
+	succeed(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	succeed(t, os.WriteFile(path, []byte(filepath.Base(path)), 0o755))
+	return path
+}
+
+// memoryDir returns the root of a new tmpfs.
+func memoryDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "lsm")
+	succeed(t, err)
+	succeed(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
+	t.Cleanup(func() {
+		_ = unix.Unmount(dir, unix.MNT_DETACH) // a test may have done so
+		os.Remove(dir)
+	})
+	return dir
+}
+
+func openAndClose(path string, flags int) error {
+	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
+}
+
+func mapExecutable(fd int) error {
+	memory, err := unix.Mmap(fd, 0, 1, unix.PROT_READ|unix.PROT_EXEC, unix.MAP_PRIVATE)
+	if err != nil {
+		return err
+	}
+	return unix.Munmap(memory)
+}
