@@ -1,0 +1,84 @@
+package client
+
+import "context"
+
+// A Setting is one value of the service's configuration.
+type Setting struct {
+	// Path is a dotted key, such as users.ada.uid.
+	Path string `json:"path"`
+	// Value is written as TOML. It is empty for a secret, which is never read back.
+	Value  string `json:"value,omitempty"`
+	Secret bool   `json:"secret,omitempty"`
+	// Origin is "file", "environment" or "policy". Only the first can be changed.
+	Origin string `json:"origin"`
+}
+
+// ConfigPath names a setting or a table. Empty is the whole configuration.
+type ConfigPath struct {
+	Path string `json:"path,omitempty"`
+}
+
+// Settings is part of one revision of the configuration.
+type Settings struct {
+	Revision uint64    `json:"revision"`
+	Settings []Setting `json:"settings"`
+}
+
+// ConfigSetRequest is one change, made whole or not at all.
+type ConfigSetRequest struct {
+	// Values maps paths to values as a person types them: text as it is, a list
+	// between commas or in brackets, and anything else as TOML.
+	Values map[string]string `json:"values"`
+	// Unset lists paths to remove first.
+	Unset []string `json:"unset,omitempty"`
+}
+
+// ConfigRenameRequest gives the entry at Path, such as users.ada, another name.
+type ConfigRenameRequest struct {
+	Path string `json:"path"`
+	Name string `json:"name"`
+}
+
+// ConfigCheckRequest holds the text of a tenond.toml.
+type ConfigCheckRequest struct {
+	Text string `json:"text"`
+}
+
+// A ConfigWrite is one effect of a change: "create", "update" or "delete".
+type ConfigWrite struct {
+	Path   string `json:"path"`
+	Effect string `json:"effect"`
+}
+
+// A ConfigChange is the outcome of a change. By the time that it arrives, no
+// call is served under an earlier revision.
+type ConfigChange struct {
+	Revision uint64        `json:"revision"`
+	Writes   []ConfigWrite `json:"writes"`
+	Warnings []string      `json:"warnings,omitempty"`
+}
+
+// Config returns the settings in force at or below path.
+func (c *Client) Config(ctx context.Context, path string) (Settings, error) {
+	return call[Settings](ctx, c, "config/get", ConfigPath{path})
+}
+
+// SetConfig changes settings.
+func (c *Client) SetConfig(ctx context.Context, request ConfigSetRequest) (ConfigChange, error) {
+	return call[ConfigChange](ctx, c, "config/set", request)
+}
+
+// UnsetConfig removes a setting, or a table with all that it holds.
+func (c *Client) UnsetConfig(ctx context.Context, path string) (ConfigChange, error) {
+	return call[ConfigChange](ctx, c, "config/unset", ConfigPath{path})
+}
+
+// RenameConfig renames an entry, and mends the references to it.
+func (c *Client) RenameConfig(ctx context.Context, path, name string) (ConfigChange, error) {
+	return call[ConfigChange](ctx, c, "config/rename", ConfigRenameRequest{path, name})
+}
+
+// ReloadConfig makes the service read tenond.toml again.
+func (c *Client) ReloadConfig(ctx context.Context) (ConfigChange, error) {
+	return call[ConfigChange](ctx, c, "config/reload", nil)
+}
