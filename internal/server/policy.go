@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/config"
+	"github.com/tenon-project/tenon/internal/grants"
+)
+
+func init() {
+	register(method[client.Empty, client.Status]{
+		Name: "policy/reload", Grant: grants.Policy.Can(grants.Update), HTTP: "POST /api/policy/reload", WithoutPolicy: true,
+		Doc:    "Reads the signed policy again. One that is refused leaves the last good policy in force.",
+		Handle: (*Server).reloadPolicyFor,
+	})
+}
+
+// policy returns the policy in force. A handler always has one, unless its
+// method is served WithoutPolicy.
+func (s *Settings) policy() parsedPolicy {
+	if signed := s.live.Load().policy; signed != nil {
+		return signed.Policy
+	}
+	return nil
+}
+
+func lockedBy(signed *loadedPolicy) config.Tree {
+	if signed == nil {
+		return nil
+	}
+	return signed.Policy.Settings()
+}
+
+func (s *Server) reloadPolicyFor(ctx context.Context, c *Call, request client.Empty) (client.Status, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	principal, err := c.Recheck()
+	if err == nil {
+		err = s.reloadPolicy(principal.ID)
+	}
+	if err != nil {
+		return client.Status{}, err
+	}
+	return s.status(ctx, c, request)
+}
+
+// reloadPolicy loads the installed policy if it is new. The caller holds
+// s.changing.
+func (s *Server) reloadPolicy(principal string) error {
+	before, next := s.live.Load(), s.successor()
+	signed, _, err := s.policies.Reload()
+	if err == nil && signed == before.policy {
+		return nil
+	}
+	if err == nil {
+		next.policy, next.noPolicy = signed, nil
+		if err = s.load(next, before.config.File()); err != nil {
+			err = fmt.Errorf("the policy's settings do not fit %w", err)
+		}
+	}
+	s.announcePolicy(principal, signed, err)
+	switch {
+	case err == nil:
+		s.publish(next)
+	case before.policy == nil: // so that callers hear the latest reason
+		next = s.successor()
+		next.noPolicy = err
+		s.publish(next)
+	}
+	return err
+}
+
+// announcePolicy records a policy whole, or why one was refused.
+func (s *Server) announcePolicy(principal string, signed *loadedPolicy, refusal error) {
+	if refusal != nil {
+		s.logger.Error("no policy was loaded", "error", refusal)
+		s.record(audit.Event{Kind: audit.KindPolicy, Verdict: audit.Deny, Principal: principal, Detail: refusal.Error()})
+		return
+	}
+	serial := signed.Policy.Serial()
+	data, _ := json.Marshal(struct { // strings and numbers always encode
+		Serial    int64  `json:"serial"`
+		Policy    string `json:"policy"`
+		Signature string `json:"signature"`
+		Signer    string `json:"signer"`
+	}{serial, string(signed.Source), string(signed.Signature), signed.Signer})
+	s.logger.Info("policy loaded", "serial", serial, "signer", signed.Signer)
+	s.record(audit.Event{
+		Kind: audit.KindPolicy, Verdict: audit.Allow, Principal: principal, Data: data,
+		Detail: fmt.Sprintf("serial %d, signed by %s", serial, signed.Signer),
+	})
+}

@@ -1,0 +1,79 @@
+// Package server is the service's API. One table of methods and grants, one
+// authenticator and one live revision of the settings serve the Unix socket,
+// WSS and HTTP.
+package server
+
+import (
+	"crypto/rand"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/config"
+	"github.com/tenon-project/tenon/internal/identity"
+)
+
+// Options is what a [Server] is made of.
+type Options struct {
+	Settings *Settings
+	Logger   *slog.Logger
+	// Record appends events to the audit log.
+	Record func(...audit.Event) error
+}
+
+// A Server answers the API's calls.
+type Server struct {
+	options Options
+	logger  *slog.Logger
+	*Settings
+
+	connectionKey string
+	connections   census
+	// guesses counts wrong pairing codes and native tokens.
+	guesses tally
+}
+
+// Settings is the live configuration and policy. It is loaded apart from the
+// [Server], since it says how to open the log that the server needs.
+type Settings struct {
+	configDir, stateDir string
+	env                 []string
+	daemonUID           uint32
+	accounts            identity.Accounts
+	key                 *config.Key
+	policies            *emptyStore
+
+	// changing is held from reading a revision until its successor is live and
+	// every running sandbox has been held against it. No read takes it.
+	changing sync.Mutex
+	live     atomic.Pointer[revision]
+}
+
+// LoadSettings reads the policy and tenond.toml. It cannot fail: settings that
+// are no good make a server that refuses everyone, and says why.
+func LoadSettings(configDir, stateDir string) *Settings {
+	s := &Settings{
+		configDir: configDir, stateDir: stateDir, env: os.Environ(), daemonUID: uint32(os.Geteuid()),
+		accounts: identity.HostAccounts(), key: config.KeyIn(stateDir), policies: &emptyStore{},
+	}
+	s.loadFirst()
+	return s
+}
+
+// New returns a server, and records the policy and settings that it begins with.
+func New(options Options) *Server {
+	s := &Server{
+		options: options, logger: options.Logger, Settings: options.Settings, connectionKey: rand.Text(),
+		guesses: tally{limit: 10, window: 15 * time.Minute, reason: "this address is locked out after too many wrong codes or tokens"},
+	}
+	s.announceFirst()
+	return s
+}
+
+func (s *Server) record(event audit.Event) {
+	// The log holds what it cannot write, and reports its own trouble.
+	_ = s.options.Record(event)
+}
