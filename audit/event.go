@@ -1,3 +1,9 @@
+// Package audit reads and verifies Tenon's evidence: the log of events that a
+// host keeps, and the bundles exported from it.
+//
+// [Read] and [Follow] return events without checking signatures. [Verify] checks
+// them, and needs no service, network or privilege. docs/audit-format.md
+// specifies the files; every later release reads them.
 package audit
 
 import (
@@ -35,8 +41,9 @@ const (
 	KindAuth     Kind = "auth"
 	KindCall     Kind = "call" // a call to the service's API
 	KindConfig   Kind = "config"
-	KindLoss     Kind = "loss" // Count events could not be recorded
-	KindLogState Kind = "log"  // the log's own gaps, pruning and key changes
+	KindLoss     Kind = "loss"   // Count events could not be recorded
+	KindLogState Kind = "log"    // the log's own gaps, pruning and key changes
+	KindAnchor   Kind = "anchor" // Data holds a checkpoint with a time stamp or a witness's signature
 )
 
 // A Verdict says whether an act went ahead.
@@ -51,6 +58,9 @@ const (
 // An Event is one thing that the kernel, the gateway or the service saw.
 // Text in it may come from a sandbox: escape it before it is shown.
 type Event struct {
+	// Position is the event's place in the log, from 0. Readers fill it in.
+	Position uint64 `json:"position"`
+
 	Time      time.Time `json:"time"`
 	Kind      Kind      `json:"kind"`
 	Verdict   Verdict   `json:"verdict"`

@@ -1,0 +1,97 @@
+package audit
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tenon-project/tenon/internal/ledger"
+	"github.com/tenon-project/tenon/internal/record"
+)
+
+// A Filter selects the events that meet all of its conditions. The zero value
+// selects every event.
+type Filter struct {
+	Since     time.Time `json:"since,omitzero"` // inclusive
+	Until     time.Time `json:"until,omitzero"` // exclusive
+	Sandbox   string    `json:"sandbox,omitempty"`
+	Principal string    `json:"principal,omitempty"`
+	Agent     string    `json:"agent,omitempty"`
+	Kinds     []Kind    `json:"kinds,omitempty"` // any of them
+	Verdict   Verdict   `json:"verdict,omitempty"`
+	// Path is compared with an event's Path and Target. An absolute path
+	// selects itself and what is under it. A relative one, such as ".env" or
+	// ".git/hooks", does so in any directory.
+	Path string `json:"path,omitempty"`
+	// Host is a name in any letter case, or "*.example.org" for those under it.
+	Host string `json:"host,omitempty"`
+}
+
+// Match reports whether f selects e.
+func (f Filter) Match(e *Event) bool {
+	return (f.Sandbox == "" || f.Sandbox == e.Sandbox) &&
+		(f.Principal == "" || f.Principal == e.Principal) &&
+		(f.Agent == "" || f.Agent == e.Agent) &&
+		(f.Verdict == "" || f.Verdict == e.Verdict) &&
+		(len(f.Kinds) == 0 || slices.Contains(f.Kinds, e.Kind)) &&
+		(f.Since.IsZero() || !e.Time.Before(f.Since)) &&
+		(f.Until.IsZero() || e.Time.Before(f.Until)) &&
+		(f.Path == "" || f.covers(e.Path) || f.covers(e.Target)) &&
+		(f.Host == "" || f.names(e.Host))
+}
+
+func (f Filter) covers(path string) bool {
+	want := strings.TrimRight(f.Path, "/") + "/"
+	if want[0] == '/' {
+		return path != "" && strings.HasPrefix(path+"/", want)
+	}
+	return strings.Contains("/"+path+"/", "/"+want)
+}
+
+func (f Filter) names(host string) bool {
+	want := strings.ToLower(strings.TrimSuffix(f.Host, "."))
+	if domain, ok := strings.CutPrefix(want, "*"); ok {
+		return host != "" && strings.HasSuffix(strings.ToLower(host), domain)
+	}
+	return strings.ToLower(host) == want
+}
+
+// query returns what the log's summaries can rule out for f.
+func (f Filter) query() ledger.Query {
+	q := ledger.Query{Since: nanos(f.Since), Until: nanos(f.Until)}
+	exact := func(tag record.Tag, value string) {
+		if value != "" {
+			q.Terms = append(q.Terms, []ledger.Term{ledger.TermOf(tag, []byte(value))})
+			q.Contains = append(q.Contains, record.AppendField(nil, tag, value))
+		}
+	}
+	exact(record.Sandbox, f.Sandbox)
+	exact(record.Principal, f.Principal)
+	exact(record.Agent, f.Agent)
+	exact(record.Verdict, string(f.Verdict))
+	if len(f.Kinds) == 1 {
+		exact(record.Kind, string(f.Kinds[0]))
+	} else if len(f.Kinds) > 1 {
+		var anyOf []ledger.Term
+		for _, kind := range f.Kinds {
+			anyOf = append(anyOf, ledger.TermOf(record.Kind, []byte(kind)))
+		}
+		q.Terms = append(q.Terms, anyOf)
+	}
+	if f.Host != "" && f.Host[0] != '*' {
+		q.Terms = append(q.Terms, []ledger.Term{ledger.TermOf(record.Host, []byte(strings.TrimSuffix(f.Host, ".")))})
+	}
+	if f.Path != "" {
+		q.Contains = append(q.Contains, []byte(strings.TrimRight(f.Path, "/")))
+	}
+	return q
+}
+
+// nanos returns zero, which leaves a query open, for a time that no event can have.
+func nanos(t time.Time) int64 {
+	if t.Before(time.Unix(0, math.MinInt64)) || t.After(time.Unix(0, math.MaxInt64)) {
+		return 0
+	}
+	return t.UnixNano()
+}

@@ -1,0 +1,213 @@
+// Package redact removes secrets from command lines and other text before they
+// go into a log that can never be edited. It knows a secret by the name that it
+// is given, by its place in a URL, or by its issuer's prefix.
+package redact
+
+import (
+	"bytes"
+	"encoding/json"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Mark stands where a secret was.
+const Mark = "[redacted]"
+
+// Args returns a command line without its secrets. It leaves args unchanged.
+func Args(args []string) []string {
+	var s scanner
+	out, copied := args, false
+	for i, arg := range args {
+		if clean := s.argument(arg); clean != arg {
+			if !copied {
+				out, copied = slices.Clone(args), true
+			}
+			out[i] = clean
+		}
+	}
+	return out
+}
+
+// Text returns a shell command, a URL or a remark without its secrets.
+func Text(text string) string {
+	var s scanner
+	return s.text(text)
+}
+
+// JSON returns a valid, compact document without the secrets in its strings.
+// It reads an array of strings as a command line.
+func JSON(doc []byte) []byte {
+	var s scanner
+	var out []byte
+	copied := 0
+	for i := 0; i < len(doc); i++ {
+		if doc[i] != '"' {
+			if doc[i] != ',' {
+				s = scanner{}
+			}
+			continue
+		}
+		start := i
+		for i++; doc[i] != '"'; i++ {
+			if doc[i] == '\\' {
+				i++
+			}
+		}
+		if i+1 < len(doc) && doc[i+1] == ':' {
+			continue
+		}
+		text := string(doc[start+1 : i])
+		if bytes.IndexByte(doc[start:i], '\\') >= 0 {
+			var unescaped string
+			_ = json.Unmarshal(doc[start:i+1], &unescaped) // the document is valid
+			text = unescaped
+		}
+		if clean := s.argument(text); clean != text {
+			literal, _ := json.Marshal(clean) // a string always can be
+			out, copied = append(append(out, doc[copied:start]...), literal...), i+1
+		}
+	}
+	if out == nil {
+		return doc
+	}
+	return append(out, doc[copied:]...)
+}
+
+// What the next word is expected to be.
+type expectation int
+
+const (
+	anything expectation = iota
+	secret
+	userAndPassword
+)
+
+// A scanner reads the words of one command line in order.
+type scanner struct {
+	next     expectation
+	program  string // the last word that names a program with short secret flags
+	previous string
+}
+
+func (s *scanner) argument(arg string) string {
+	if s.next == anything || strings.HasPrefix(arg, "--") {
+		// Without a shell's quotes, a value runs to the end of the argument.
+		if name, value, ok := strings.Cut(arg, "="); ok && value != "" && isName(name) && secretName(name) && !strings.ContainsAny(value, " &") {
+			s.next = anything
+			return name + "=" + Mark
+		}
+		if name, _, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(name, "--") && isName(name) && secretName(name) {
+			s.next = anything
+			return name + "=" + Mark
+		}
+		return s.text(arg)
+	}
+	return s.expected(arg)
+}
+
+func (s *scanner) expected(word string) string {
+	next := s.next
+	s.next, s.previous = anything, ""
+	if next == secret {
+		return Mark
+	}
+	if user, password, ok := strings.Cut(word, ":"); ok && password != "" {
+		return inline(user) + ":" + Mark
+	} else if ok {
+		return Mark + ":" // some services take the key as the user
+	}
+	return inline(word)
+}
+
+// text applies the rules that span words, then those inside them.
+func (s *scanner) text(text string) string {
+	var out strings.Builder
+	copied := 0
+	for i := 0; i < len(text); i++ {
+		if isSpace(text[i]) {
+			continue
+		}
+		end := i
+		for end < len(text) && !isSpace(text[end]) {
+			end++
+		}
+		clean := ""
+		if s.next != anything && !strings.HasPrefix(text[i:], "--") && !strings.ContainsRune("|;&<>", rune(text[i])) {
+			i, end = valueAt(text, i, "")
+			clean = s.expected(text[i:end])
+		} else {
+			clean = s.word(text[i:end])
+		}
+		if clean != text[i:end] {
+			out.WriteString(text[copied:i] + clean)
+			copied = end
+		}
+		i = end
+	}
+	if copied > 0 {
+		text = out.String() + text[copied:]
+	}
+	return inline(text)
+}
+
+// word notes what a word says of the next, and redacts a value joined to a
+// short flag.
+func (s *scanner) word(word string) string {
+	previous := s.previous
+	s.next, s.previous = anything, word
+	if word[0] != '-' {
+		name := path.Base(strings.TrimLeft(word, `"'($`))
+		switch {
+		case shortFlag(name) != "":
+			s.program = name
+		case word == "|" || word == "&&" || word == "||" || word == ";":
+			s.program = ""
+		case previous == "set" && !strings.Contains(word, "=") && secretName(word):
+			s.next = secret // aws configure set NAME VALUE, npm config set NAME VALUE
+		}
+		return word
+	}
+	flag := shortFlag(s.program)
+	name, value, joined := strings.Cut(word, "=")
+	switch {
+	case name == "--user" || name == "--proxy-user" || name == "--auth" || s.program == "curl" && isCluster(word, 'u'):
+		if s.next = userAndPassword; joined {
+			return name + "=" + s.expected(value)
+		}
+	case flag != "" && word == flag:
+		if !strings.HasPrefix(s.program, "m") || strings.HasPrefix(s.program, "mongo") { // MySQL's -p alone prompts
+			s.next = secret
+		}
+	case flag != "" && strings.HasPrefix(word, flag) && !secretName(word):
+		if s.next = secret; s.program == "curl" {
+			s.next = userAndPassword
+		}
+		return flag + s.expected(word[len(flag):])
+	case !joined && isName(word) && secretName(word):
+		s.next = secret
+	}
+	return word
+}
+
+// isCluster reports whether word is a row of short flags that ends in last.
+func isCluster(word string, last byte) bool {
+	return len(word) >= 2 && len(word) <= 6 && word[1] != '-' && word[len(word)-1] == last && isName(word)
+}
+
+// shortFlag returns the flag by which a program takes a password.
+func shortFlag(program string) string {
+	switch program {
+	case "mysql", "mysqldump", "mysqladmin", "mariadb", "mariadb-dump", "mongo", "mongosh", "mongodump", "sshpass", "login":
+		return "-p"
+	case "redis-cli", "valkey-cli":
+		return "-a"
+	case "ldapsearch", "ldapmodify", "ldapadd":
+		return "-w"
+	case "sqlcmd", "zip", "unzip":
+		return "-P"
+	case "curl":
+		return "-u"
+	}
+	return ""
+}
