@@ -1,0 +1,123 @@
+// Package gitvet tells git's harmless changes to its own files from those that
+// would make the host's git run a program.
+package gitvet
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// MaxConfig is the size of the largest configuration that can be vetted.
+const MaxConfig = 1 << 20
+
+// CheckConfig returns nil if the repository configuration at name may go from
+// current to proposed: they must differ in harmless settings alone.
+func CheckConfig(name string, current, proposed []byte) error {
+	before, err := parseConfig(current)
+	if err != nil {
+		return fmt.Errorf("the present configuration: %w", err)
+	}
+	after, err := parseConfig(proposed)
+	if err != nil {
+		return err
+	}
+	isHarmless := func(s setting) bool { return s.isHarmless(path.Dir(name)) }
+	before, after = slices.DeleteFunc(before, isHarmless), slices.DeleteFunc(after, isHarmless)
+	if slices.Equal(before, after) {
+		return nil
+	}
+	changed := slices.Concat(after, before)
+	i := slices.IndexFunc(changed, func(s setting) bool { return !slices.Contains(before, s) || !slices.Contains(after, s) })
+	return fmt.Errorf("%s can be changed only from outside", changed[max(i, 0)].name())
+}
+
+// harmlessKeys lists, for each section, the keys whose value git never runs,
+// loads or writes to. A section ending in ".*" takes a subsection.
+func harmlessKeys(section string) string {
+	switch section {
+	case "core":
+		return "repositoryformatversion filemode bare logallrefupdates symlinks ignorecase precomposeunicode autocrlf " +
+			"eol safecrlf quotepath abbrev compression whitespace sparsecheckout sparsecheckoutcone untrackedcache longpaths"
+	case "user", "author", "committer":
+		return "name email useconfigonly"
+	case "remote.*":
+		return "url pushurl fetch push tagopt mirror prune prunetags promisor partialclonefilter skipdefaultupdate gh-resolved"
+	case "branch.*":
+		return "remote pushremote merge rebase description vscode-merge-base gh-merge-base"
+	case "submodule.*":
+		return "url active branch shallow ignore update"
+	case "submodule":
+		return "active"
+	case "remote":
+		return "pushdefault"
+	case "branch":
+		return "autosetupmerge autosetuprebase sort"
+	case "extensions":
+		return "objectformat refstorage worktreeconfig partialclone relativeworktrees"
+	case "init":
+		return "defaultbranch"
+	case "pull":
+		return "rebase ff"
+	case "push":
+		return "default autosetupremote followtags"
+	case "fetch":
+		return "prune prunetags"
+	case "merge":
+		return "ff conflictstyle renames renamelimit"
+	case "rebase":
+		return "autostash autosquash updaterefs"
+	case "diff":
+		return "algorithm renames renamelimit context colormoved"
+	case "commit", "tag":
+		return "gpgsign verbose"
+	case "rerere":
+		return "enabled autoupdate"
+	case "gc", "maintenance":
+		return "auto"
+	case "index":
+		return "sparse version"
+	case "color":
+		return "ui diff status branch"
+	case "advice":
+		return "detachedhead"
+	case "lfs":
+		return "repositoryformatversion"
+	}
+	return ""
+}
+
+func (s setting) isHarmless(gitDir string) bool {
+	section := s.section
+	if s.subsection != "" {
+		section += ".*"
+	}
+	switch section + "." + s.key {
+	case "core.worktree":
+		// A submodule's points back into the project that holds it.
+		project, _, isSubmodule := strings.Cut(gitDir, "/.git/modules/")
+		inside, ok := strings.CutPrefix(path.Join(gitDir, s.value), project+"/")
+		return isSubmodule && ok && !path.IsAbs(s.value) && path.Clean(s.value) == s.value &&
+			!slices.Contains(strings.Split(strings.ToLower(inside), "/"), ".git")
+	case "submodule.*.update":
+		return slices.Contains([]string{"checkout", "rebase", "merge", "none"}, s.value)
+	case "remote.*.url", "remote.*.pushurl", "submodule.*.url", "branch.*.remote", "branch.*.pushremote",
+		"remote.pushdefault", "extensions.partialclone":
+		return isPlainRemote(s.value)
+	}
+	return slices.Contains(strings.Fields(harmlessKeys(section)), s.key)
+}
+
+// isPlainRemote refuses what git would hand to a remote helper, such as
+// "ext::", and what ssh would take for an option.
+func isPlainRemote(url string) bool {
+	scheme, rest, hasScheme := strings.Cut(url, "://")
+	if !hasScheme {
+		rest = url
+	} else if !slices.Contains([]string{"https", "http", "ssh", "git", "file"}, scheme) {
+		return false
+	}
+	helper, _, hasHelper := strings.Cut(url, "::")
+	return (!hasHelper || strings.ContainsAny(helper, "/[")) && !strings.HasPrefix(rest, "-") && !strings.ContainsAny(url, "\n\r")
+}
