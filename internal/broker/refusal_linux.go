@@ -1,0 +1,114 @@
+package broker
+
+import (
+	"errors"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// The reasons for refusals that no line of a policy spells out.
+const (
+	ruleHostSocket = "a socket of the host"
+	ruleNotLent    = "outside the sandbox"
+	ruleReadGuard  = "read guard"
+	ruleNotJudged  = "a tree that cannot be inspected"
+)
+
+// A Refusal is one act that init refused, or saw fail for the plan's sake.
+type Refusal struct {
+	Kind audit.Kind
+	// Thread, PID and PPID are ids in the sandbox's pid namespace.
+	Thread, PID, PPID int
+	Process           string
+	// Asked is the call's first path as it was passed, where init saw it.
+	Asked        string
+	Path, Target string
+	Rule         string
+}
+
+// reportedSet remembers refusals, so that a probe in a loop is told once.
+type reportedSet struct {
+	mu   sync.Mutex
+	seen map[Refusal]struct{}
+}
+
+func (s *reportedSet) add(r Refusal) (isNew bool) {
+	const limit = 8192
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.seen[r]; ok {
+		return false
+	}
+	if s.seen == nil || len(s.seen) == limit {
+		s.seen = map[Refusal]struct{}{}
+	}
+	s.seen[r] = struct{}{}
+	return true
+}
+
+// isRecord is true where the kernel reports nothing, so that init's reports
+// are the log's only ones.
+func (b *Broker) isRecord() bool {
+	return b.Layers.Events != kernel.ByTracepoints && b.Layers.Events != kernel.ByFexit
+}
+
+func (b *Broker) report(thread int, asked string, r Refusal) {
+	r.Process = b.program(thread)
+	if b.isRecord() && !b.reported.add(r) {
+		return
+	}
+	s := b.status(thread)
+	r.Thread, r.PID, r.PPID, r.Asked = thread, s.number("Tgid", 10), s.number("PPid", 10), asked
+	b.Refused(r)
+}
+
+// refuse reports a refusal and returns its error.
+func (c *call) refuse(kind audit.Kind, path, rule string) error {
+	c.report(int(c.thread), c.asked, Refusal{Kind: kind, Path: path, Rule: rule})
+	return unix.EACCES
+}
+
+// ruleAgainst returns the rule that puts path in one of these classes, or "".
+// A file that was unlinked a moment ago is judged by the name that it had.
+func (b *Broker) ruleAgainst(path string, classes policy.Class) string {
+	if s := b.state(path); s.Class()&classes != 0 {
+		return s.Rule(classes)
+	}
+	if former, unlinked := strings.CutSuffix(path, unlinkedSuffix); unlinked {
+		return b.ruleAgainst(former, classes)
+	}
+	return ""
+}
+
+// forbid refuses the call if path is in one of these classes.
+func (c *call) forbid(kind audit.Kind, path string, classes policy.Class) error {
+	if rule := c.ruleAgainst(path, classes); rule != "" {
+		return c.refuse(kind, path, rule)
+	}
+	return nil
+}
+
+// explain passes on the outcome of a call on n. It reports a failure that the
+// plan caused by hiding the path or making it read-only.
+func (c *call) explain(kind audit.Kind, n name, err error) error {
+	if err == nil || !c.isRecord() || n.path == "" ||
+		!errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EROFS) {
+		return err
+	}
+	access := policy.Write
+	switch kind {
+	case audit.KindRead, audit.KindConnect, audit.KindExec:
+		access = policy.Read
+	}
+	path := c.spelled(n)
+	if decision := c.rules.Load().Judge(access, path); !decision.Allowed {
+		_ = c.refuse(kind, path, decision.Rule)
+	}
+	return err
+}
