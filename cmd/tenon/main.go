@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenon-project/tenon/enforcer"
 	"github.com/tenon-project/tenon/internal/plaintext"
 	"github.com/tenon-project/tenon/internal/version"
 )
@@ -48,6 +49,7 @@ func newRootCommand() *cobra.Command {
 }
 
 func main() {
+	enforcer.RunInitIfAsked()
 	err := newRootCommand().Execute()
 	if err == nil {
 		return

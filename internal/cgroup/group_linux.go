@@ -20,6 +20,7 @@ type Group struct {
 	unified string
 	id      uint64
 	legacy  map[string]string
+	tree    *Tree
 }
 
 // Usage is what a group has consumed so far. A figure that the host's
@@ -31,7 +32,7 @@ type Usage struct {
 
 // New makes a group with these limits.
 func (t *Tree) New(name string, limits policy.Limits) (*Group, error) {
-	g := &Group{legacy: map[string]string{}}
+	g := &Group{tree: t, legacy: map[string]string{}}
 	if err := t.populate(g, name, limits); err != nil {
 		return nil, errors.Join(fmt.Errorf("make the sandbox's cgroup: %w", err), g.Remove())
 	}
@@ -84,6 +85,9 @@ func (t *Tree) populate(g *Group, name string, limits policy.Limits) error {
 
 // ID is the group's cgroup v2 id, as BPF programs see it, or 0 without v2.
 func (g *Group) ID() uint64 { return g.id }
+
+// LimitsProcesses reports whether g, which may be nil, can hold a process limit.
+func (g *Group) LimitsProcesses() bool { return g != nil && g.tree.Processes() }
 
 // Directory opens the cgroup v2 directory, for starting a process inside it.
 // It returns nil where there is no cgroup v2.

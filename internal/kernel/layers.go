@@ -93,3 +93,12 @@ func layersFor(plan policy.Plan, f Features) Layers {
 	}
 	return l
 }
+
+// WithoutFanotify returns l with init doing fanotify's work.
+func (l Layers) WithoutFanotify() Layers {
+	if l.Files == ByFanotify {
+		l.Files = ByInit
+	}
+	l.Guard = ByInit
+	return l
+}

@@ -34,8 +34,8 @@ func StandIns() netip.Prefix { return netip.PrefixFrom(netip.AddrFrom4([4]byte{1
 // one raw socket see those connections and no others.
 func clientAddress() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 54}) }
 
-// serveSockets answers the gateway until it hangs up. It needs no capability.
-func serveSockets(link *os.File) {
+// Serve answers the gateway until it hangs up. It needs no capability.
+func Serve(link *os.File) {
 	defer link.Close()
 	fd := int(link.Fd())
 	for family := make([]byte, 1); ; {

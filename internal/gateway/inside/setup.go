@@ -14,9 +14,8 @@ import (
 	"github.com/tenon-project/tenon/policy"
 )
 
-// Setup prepares a new network namespace, from inside it, and takes over
+// Setup prepares a new network namespace, from inside it, and greets over
 // link. It needs CAP_NET_ADMIN, CAP_NET_RAW and CAP_NET_BIND_SERVICE there.
-// The goroutine that it leaves behind needs none.
 func Setup(network policy.Network, link *os.File) error {
 	rules := slices.Concat(network.Allow, network.Ask)
 	if err := configureLoopback(rules); err != nil {
@@ -45,7 +44,6 @@ func Setup(network policy.Network, link *os.File) error {
 	if err := send(int(link.Fd()), 0, sockets...); err != nil {
 		return fmt.Errorf("pass the sandbox's sockets to the gateway: %w", err)
 	}
-	go serveSockets(link)
 	return nil
 }
 

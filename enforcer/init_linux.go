@@ -1,0 +1,193 @@
+package enforcer
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/gateway/inside"
+)
+
+// RunInitIfAsked turns this process into a sandbox's init, and never returns,
+// if [Prepare] started it as one.
+func RunInitIfAsked() {
+	if len(os.Args) == 0 || os.Args[0] != initName || os.Getpid() != 1 {
+		return
+	}
+	control := newWire(fdControl)
+	if err := runInit(control); err != nil {
+		_, refused := errors.AsType[refusedByKernel](err)
+		_ = send(control, msgFailed, failure{Message: err.Error(), Namespaces: refused}) // the launcher may be gone
+		os.Exit(statusTenonFailed)
+	}
+	os.Exit(0)
+}
+
+// refusedByKernel marks the failure of a step that any user namespace allows,
+// unless a security module or a container says otherwise.
+type refusedByKernel struct{ error }
+
+func runInit(control *wire) error {
+	// This keeps the sandbox from tracing init or reaching into it by /proc.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	var config setup
+	var err error
+	if len(os.Args) > 1 {
+		config, err = resume(os.Args[1])
+	} else if config, err = build(control); err == nil {
+		err = confineInit(control, config)
+	}
+	if err != nil {
+		return err
+	}
+	// Whatever the launcher inherited or passed stays out of the commands.
+	if err := unix.CloseRange(fdControl, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("close descriptors on exec: %w", err)
+	}
+	return supervise(control, config)
+}
+
+// build does the part of the set-up that needs capabilities.
+func build(control *wire) (setup, error) {
+	m, err := control.receive()
+	if err != nil {
+		return setup{}, err
+	}
+	config, err := decode[setup](m)
+	if err != nil {
+		return config, err
+	}
+	unix.Umask(0o022)
+	if err := inside.Setup(config.Plan.Network, networkLink()); errors.Is(err, os.ErrPermission) {
+		return config, refusedByKernel{err}
+	} else if err != nil {
+		return config, err
+	}
+	if config.PrivateDevices, err = buildRoot(config); err != nil {
+		return config, err
+	}
+	if err := enterWorkspace(config); err != nil {
+		return config, err
+	}
+	if !config.wantsWatch() {
+		return config, control.signal(msgReady)
+	}
+	mounts := config.mountsToWatch()
+	err = control.signal(msgReady, mounts...)
+	closeAll(mounts)
+	if err != nil {
+		return config, err
+	}
+	if m, err = control.receive(); err != nil {
+		return config, err
+	}
+	if len(m.fds) == 0 {
+		config.Layers = config.Layers.WithoutFanotify()
+		config.Screen = config.Screen && holdsOpens(config.Plan.Guard)
+	} else {
+		config.Group = m.fds[0]
+	}
+	return config, nil
+}
+
+func enterWorkspace(config setup) error {
+	var st unix.Stat_t
+	err := unix.Chdir(config.Plan.Workspace)
+	if err == nil {
+		err = unix.Stat(".", &st)
+	}
+	if err != nil {
+		return fmt.Errorf("enter the workspace %s: %w", config.Plan.Workspace, err)
+	}
+	if config.Workspace != nil && *config.Workspace != [2]uint64{st.Dev, st.Ino} {
+		return fmt.Errorf("%s is not the directory that the caller has open\nhint: run Tenon in the same mount namespace as tenond", config.Plan.Workspace)
+	}
+	return nil
+}
+
+// confineInit puts init itself under the plan's Landlock rules, so that it has
+// no more to lend than the sandbox has. It waits for the first command, whose
+// streams need rules too.
+func confineInit(control *wire, config setup) error {
+	first, err := control.peek()
+	if err != nil {
+		return err
+	}
+	defer closeAll(first.fds)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	abi := config.Layers.LandlockABI
+	if abi < abiRefer {
+		// Only the commands get Landlock, so that init can move files for them.
+		return runAgain(config)
+	}
+	rules, err := planRules(config, first.fds)
+	if err != nil {
+		return err
+	}
+	defer rules.close()
+	if abi >= abiThreadSync {
+		if err := rules.enforce(true); err != nil {
+			return err
+		}
+		if err := dropInitCapabilities(true); !errors.Is(err, unix.ENOTSUP) {
+			return err
+		}
+		return runAgain(config) // built with cgo, where Go cannot reach every thread
+	}
+	// Init's threads must share one domain to read the memory of commands that
+	// another of them started. Without thread sync, that takes an exec.
+	if err := rules.enforce(false); err != nil {
+		return err
+	}
+	return runAgain(config)
+}
+
+// runAgain replaces init with a copy whose threads all inherit this thread's
+// restrictions.
+func runAgain(config setup) error {
+	var state bytes.Buffer
+	if err := gob.NewEncoder(&state).Encode(config); err != nil {
+		return err
+	}
+	fd, err := unix.MemfdCreate("setup", 0)
+	if err != nil {
+		return err
+	}
+	if _, err := unix.Pwrite(fd, state.Bytes(), 0); err != nil {
+		return err
+	}
+	if config.Group != 0 {
+		if _, err := unix.FcntlInt(uintptr(config.Group), unix.F_SETFD, 0); err != nil {
+			return err
+		}
+	}
+	if err := dropInitCapabilities(false); err != nil {
+		return err
+	}
+	return syscall.Exec("/proc/self/exe", []string{initName, strconv.Itoa(fd)}, nil)
+}
+
+func resume(stateFD string) (setup, error) {
+	var config setup
+	fd, err := strconv.Atoi(stateFD)
+	if err != nil {
+		return config, err
+	}
+	state := os.NewFile(uintptr(fd), "setup")
+	defer state.Close()
+	err = gob.NewDecoder(state).Decode(&config)
+	return config, err
+}

@@ -1,0 +1,87 @@
+package enforcer
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/guard"
+	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// initName is the argv[0] by which a program knows that it is to be an init.
+const initName = "tenon-init"
+
+// The descriptors that init starts with. Any after these it only holds.
+const (
+	fdControl = 3 + iota
+	fdRefusals
+	fdNetwork
+	fdTaskLists // as many as setup counts
+)
+
+// setup is all that init needs to build the sandbox.
+type setup struct {
+	ID            string
+	Plan          policy.Plan
+	Layers        kernel.Layers
+	Files         map[string][]byte
+	WritableFiles map[string][]byte
+	Shares        map[string]string
+	// Workspace identifies the directory that the caller had open, if any.
+	Workspace *[2]uint64
+	TaskLists int
+	// LimitProcesses is set where no cgroup does.
+	LimitProcesses bool
+	Screen         bool
+
+	// What init has learned, which it keeps when it runs itself again.
+	PrivateDevices []uint64
+	Group          int // of fanotify, or 0
+}
+
+type failure struct {
+	Message string
+	// Namespaces is set when the kernel refused what a user namespace allows.
+	Namespaces bool
+}
+
+type startRequest struct {
+	Args, Env []string
+	Umask     int
+	// Passed says which of the three streams come with the message.
+	Passed   [3]bool
+	Terminal *WindowSize
+	Modes    *unix.Termios
+}
+
+type startReply struct {
+	PID int
+	// Status is 0 if the program runs, or the exit status that says why not.
+	Status  int
+	Message string
+}
+
+type signalRequest struct {
+	PID    int // negative for a process group
+	Signal int
+}
+
+type statusReport struct {
+	PID    int
+	Status Status
+}
+
+type findingReport struct {
+	Serial  uint64
+	PID     int
+	Process string
+	Path    string
+	Verdict guard.Verdict
+	// Waits is set when the open is held for a verdict.
+	Waits bool
+}
+
+type verdict struct {
+	Serial uint64
+	Allow  bool
+}

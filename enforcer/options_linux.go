@@ -1,0 +1,90 @@
+package enforcer
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/account"
+	"github.com/tenon-project/tenon/internal/broker"
+	"github.com/tenon-project/tenon/internal/cgroup"
+	"github.com/tenon-project/tenon/internal/guard"
+	"github.com/tenon-project/tenon/internal/kernel"
+)
+
+// Options says how a plan is to be run. The zero value runs it as the caller,
+// with the mechanisms that need no privilege.
+type Options struct {
+	ID string
+	// Account is who the sandbox runs as. Naming one needs root.
+	Account *account.Account
+	// Workspace, if set, must be the same directory as the plan's.
+	Workspace *os.File
+	Cgroup    *cgroup.Group
+	Layers    kernel.Layers
+
+	// Files are put in the sandbox, read-only, over whatever is at their paths.
+	Files map[string][]byte
+	// WritableFiles are too, but can be changed. No change reaches the host.
+	WritableFiles map[string][]byte
+	// Shares maps paths inside to directories of the host, shown read-only.
+	Shares map[string]string
+	// Hold lists files that init keeps open for as long as the sandbox lives.
+	Hold []*os.File
+
+	// Refused receives init's refusals, in order, from one goroutine at a time.
+	// Where the kernel reports no events, it also hears of paths that are
+	// hidden or read-only, and hears of each just once.
+	Refused func(Refusal)
+	// Found, if set, turns the read guard on. It may block, is called
+	// concurrently, and returns whether the open may go ahead. When the guard
+	// only observes, the open does not wait for it.
+	Found func(Finding) bool
+}
+
+// A Refusal is one act that the sandbox's init refused.
+type Refusal = broker.Refusal
+
+// A Finding is an open of a file in which the read guard found something.
+type Finding struct {
+	PID     int // in the sandbox's pid namespace
+	Process string
+	Path    string
+	Verdict guard.Verdict
+}
+
+// A Command is a program to start in a sandbox, in its workspace.
+type Command struct {
+	// Args[0] is looked up, inside the sandbox, on the PATH in Env.
+	Args, Env []string
+	Umask     int
+	// Stdio are the standard streams. A nil one is the terminal, or /dev/null
+	// if there is none. A terminal or a directory of the host's is refused.
+	Stdio [3]*os.File
+	// Terminal asks for a new pty of this size, with Modes if they are set.
+	Terminal *WindowSize
+	Modes    *unix.Termios
+}
+
+// A WindowSize is a terminal's size in characters.
+type WindowSize struct{ Rows, Cols uint16 }
+
+// A Status is how a process stopped or ended.
+type Status struct {
+	// Code is its exit status, or 128+N after signal N.
+	Code    int
+	Stopped bool
+	// CPU and PeakMemory cover every process, when the first command ends.
+	CPU        time.Duration
+	PeakMemory int64
+}
+
+// An ExecError means that a command's program could not be run.
+type ExecError struct {
+	// Status is 127 if it was not found, and otherwise 126.
+	Status  int
+	Message string
+}
+
+func (e *ExecError) Error() string { return e.Message }

@@ -1,0 +1,198 @@
+package enforcer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/namespaces"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// Prepare builds a sandbox in which nothing runs yet but its init. The caller
+// must end it with [Sandbox.Kill] or by running a command, and then call
+// [Sandbox.Wait].
+func Prepare(ctx context.Context, plan policy.Plan, options Options) (*Sandbox, error) {
+	if options.Account != nil && options.Account.UID == 0 {
+		return nil, errors.New("the service never runs a sandbox as root\nhint: name an account with --user")
+	}
+	if options.Layers == (kernel.Layers{}) {
+		var err error
+		if options.Layers, _, err = kernel.Choose(plan, kernel.Probe()); err != nil {
+			return nil, err
+		}
+	}
+	s := newSandbox(options)
+	taskLists, err := s.launch()
+	if err != nil {
+		s.release()
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, s.Kill)()
+	if err := s.configure(plan, taskLists); err != nil {
+		s.Kill()
+		close(s.gone)
+		s.Wait()
+		return nil, errors.Join(err, ctx.Err())
+	}
+	go s.dispatch()
+	s.refusals.start()
+	return s, nil
+}
+
+// launch starts init, and returns how many cgroup v1 task lists it was given.
+func (s *Sandbox) launch() (int, error) {
+	var theirs []int
+	defer func() { closeAll(theirs) }()
+	var ours [3]int
+	for i, kind := range []int{unix.SOCK_STREAM, unix.SOCK_SEQPACKET, unix.SOCK_SEQPACKET} {
+		pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			closeAll(ours[:i])
+			return 0, fmt.Errorf("make the sandbox's sockets: %w", err)
+		}
+		ours[i], theirs = pair[0], append(theirs, pair[1])
+	}
+	err := errors.Join(unix.SetNonblock(ours[0], true), unix.SetNonblock(ours[1], true))
+	s.control, s.network = newWire(ours[0]), os.NewFile(uintptr(ours[2]), "sandbox network")
+	s.refusals = &refusalReader{wire: newWire(ours[1]), deliver: s.options.Refused}
+	if err != nil {
+		return 0, err
+	}
+	// Init's own streams are a file in memory, which keeps what a crash prints.
+	crashLog, err := unix.MemfdCreate(initName, unix.MFD_CLOEXEC)
+	if err != nil {
+		return 0, fmt.Errorf("make init's log: %w", err)
+	}
+	s.crashLog = os.NewFile(uintptr(crashLog), initName)
+
+	var user *namespaces.User
+	if a := s.options.Account; a != nil {
+		user = &namespaces.User{UID: a.UID, GID: a.GID, Groups: a.Groups}
+	}
+	attributes := namespaces.Attributes(user)
+	attributes.PidFD = &s.pidFD
+	var taskLists []*os.File
+	if group := s.options.Cgroup; group != nil {
+		dir, err := group.Directory()
+		if err != nil {
+			return 0, err
+		}
+		if dir != nil {
+			defer dir.Close()
+			attributes.UseCgroupFD, attributes.CgroupFD = true, descriptor(dir)
+		}
+		if taskLists, err = group.LegacyTaskLists(); err != nil {
+			return 0, err
+		}
+		for _, list := range taskLists {
+			defer list.Close()
+		}
+	}
+	var files []uintptr
+	for _, fd := range append([]int{crashLog, crashLog, crashLog}, theirs...) {
+		files = append(files, uintptr(fd))
+	}
+	for _, file := range slices.Concat(taskLists, s.options.Hold) {
+		files = append(files, uintptr(descriptor(file)))
+	}
+	s.pid, err = syscall.ForkExec("/proc/self/exe", []string{initName}, &syscall.ProcAttr{Files: files, Sys: attributes})
+	switch {
+	case errors.Is(err, unix.EPERM), errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENOSYS),
+		errors.Is(err, unix.EACCES) && user == nil:
+		return 0, namespaceError(err.Error())
+	case err != nil:
+		return 0, fmt.Errorf("start the sandbox's init: %w\nhint: the sandbox's user must be allowed to execute this program", err)
+	}
+	return len(taskLists), nil
+}
+
+// A NamespaceError means that this host does not let Tenon use user namespaces.
+type NamespaceError struct {
+	cause       string
+	restriction kernel.Restriction
+}
+
+func namespaceError(cause string) error {
+	return &NamespaceError{cause: cause, restriction: kernel.WhyNoUserNamespaces()}
+}
+
+func (e *NamespaceError) Error() string {
+	return "user namespaces are not allowed here (" + e.cause + ")\nhint: " + e.restriction.Remedy()
+}
+
+// configure has init build the sandbox. It is put together while init starts.
+func (s *Sandbox) configure(plan policy.Plan, taskLists int) error {
+	plan.Env, plan.Command = nil, nil
+	options := s.options
+	config := setup{
+		ID: options.ID, Plan: plan, Layers: options.Layers, WritableFiles: options.WritableFiles, Shares: options.Shares,
+		TaskLists: taskLists, LimitProcesses: !options.Cgroup.LimitsProcesses(),
+		Screen: options.Found != nil && (options.Layers.Guard == kernel.ByFanotify || holdsOpens(plan.Guard)),
+	}
+	var err error
+	if config.Files, err = generatedFiles(options, plan.Home); err != nil {
+		return err
+	}
+	if options.Workspace != nil {
+		// Asking for no attribute keeps a network file system from asking its
+		// server, which may refuse root.
+		var st unix.Statx_t
+		if err := unix.Statx(descriptor(options.Workspace), "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &st); err != nil {
+			return fmt.Errorf("identify the workspace: %w", err)
+		}
+		config.Workspace = &[2]uint64{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}
+	}
+	if err := send(s.control, msgSetup, config); err != nil {
+		return s.crash(err)
+	}
+	reply, err := s.control.receive()
+	if err != nil {
+		return s.crash(err)
+	}
+	defer closeAll(reply.fds)
+	if reply.kind == msgFailed {
+		return failureOf(reply)
+	}
+	if config.wantsWatch() {
+		return s.watch(config, reply.fds)
+	}
+	return nil
+}
+
+func failureOf(m message) error {
+	f, err := decode[failure](m)
+	switch {
+	case err != nil:
+		return err
+	case f.Namespaces:
+		return namespaceError(f.Message)
+	default:
+		return errors.New(f.Message)
+	}
+}
+
+// holdsOpens reports whether an open must wait for the read guard's verdict.
+func holdsOpens(g policy.Guard) bool {
+	return g.Mode == policy.GuardEnforce || g.Mode == policy.GuardTaint
+}
+
+// WhyNoNamespaces tries to build an empty sandbox. It returns what forbids user
+// namespaces, or "" if they work.
+func WhyNoNamespaces(ctx context.Context) kernel.Restriction {
+	s, err := Prepare(ctx, policy.Plan{Workspace: "/"}, Options{Layers: kernel.Layers{Files: kernel.ByInit}})
+	if refused, ok := errors.AsType[*NamespaceError](err); ok {
+		return refused.restriction
+	}
+	if err == nil {
+		s.Kill()
+		s.Wait()
+	}
+	return ""
+}

@@ -1,0 +1,120 @@
+package enforcer
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Process is a command that runs in a sandbox.
+type Process struct {
+	sandbox  *Sandbox
+	pid      int
+	terminal *os.File
+	stops    chan Status
+	ended    chan struct{}
+	status   Status // set before ended is closed
+}
+
+// Start runs a command. When the first command ends, so does the sandbox. The
+// caller keeps its own copies of the streams.
+func (s *Sandbox) Start(command Command) (*Process, error) {
+	if len(command.Args) == 0 {
+		return nil, errors.New("no command to run")
+	}
+	request := startRequest{Args: command.Args, Env: command.Env, Umask: command.Umask, Terminal: command.Terminal, Modes: command.Modes}
+	var streams []int
+	for i, file := range command.Stdio {
+		if request.Passed[i] = file != nil; file != nil {
+			streams = append(streams, descriptor(file))
+		}
+	}
+	return s.ask(func() error { return send(s.control, msgStart, request, streams...) })
+}
+
+func (s *Sandbox) noteStart(m message) (*Process, error) {
+	started, err := decode[startReply](m)
+	if err == nil && started.Status != 0 {
+		s.refusals.sync()
+		err = &ExecError{Status: started.Status, Message: started.Message}
+	}
+	if err != nil {
+		closeAll(m.fds)
+		return nil, err
+	}
+	p := &Process{sandbox: s, pid: started.PID, stops: make(chan Status, 1), ended: make(chan struct{})}
+	if len(m.fds) > 0 {
+		p.terminal = os.NewFile(uintptr(m.fds[0]), "sandbox terminal")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.processes[p.pid] = p
+	return p, nil
+}
+
+func (s *Sandbox) noteStatus(m message) error {
+	report, err := decode[statusReport](m)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	p := s.processes[report.PID]
+	if !report.Status.Stopped {
+		delete(s.processes, report.PID)
+	}
+	s.mu.Unlock()
+	switch {
+	case p == nil:
+		return fmt.Errorf("init reported on process %d, which it never started", report.PID)
+	case report.Status.Stopped:
+		select {
+		case p.stops <- report.Status:
+		default: // the last stop has not been seen yet
+		}
+	default:
+		s.refusals.sync()
+		p.status = report.Status
+		close(p.ended)
+	}
+	return nil
+}
+
+// Terminal returns the master of the process's pty, which the caller must
+// close, or nil if it has none.
+func (p *Process) Terminal() *os.File { return p.terminal }
+
+// Signal sends a signal to the process.
+func (p *Process) Signal(signal syscall.Signal) error {
+	return send(p.sandbox.control, msgSignal, signalRequest{PID: p.pid, Signal: int(signal)})
+}
+
+// SignalGroup sends a signal to the process's group, as a terminal would.
+func (p *Process) SignalGroup(signal syscall.Signal) error {
+	return send(p.sandbox.control, msgSignal, signalRequest{PID: -p.pid, Signal: int(signal)})
+}
+
+// Wait returns when the process stops or ends. When the first command has
+// ended, every other process is gone too, and every refusal delivered.
+func (p *Process) Wait() (Status, error) {
+	select {
+	case status := <-p.stops:
+		return status, nil
+	case <-p.ended:
+	case <-p.sandbox.gone:
+	}
+	select {
+	case <-p.ended:
+		return p.status, nil
+	default:
+	}
+	if p.sandbox.lastWords() != "" {
+		return Status{}, p.sandbox.crash(errEnded)
+	}
+	return Status{Code: signalled + int(unix.SIGKILL)}, nil
+}
+
+// signalled is what a shell adds to a signal's number to make an exit status.
+const signalled = 128

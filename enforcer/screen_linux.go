@@ -1,0 +1,118 @@
+package enforcer
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/broker"
+	"github.com/tenon-project/tenon/internal/guard"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// maxRemembered bounds the verdicts that a sandbox keeps.
+const maxRemembered = 1 << 18
+
+// A screen shows the read guard each workspace file that is opened, in init.
+type screen struct {
+	workspace string
+	holds     bool
+	judge     *guard.Judge
+	control   *wire
+
+	mu      sync.Mutex // guards the fields below
+	settled map[fileVersion]struct{}
+	serial  uint64
+	waiting map[uint64]chan bool
+}
+
+// A fileVersion changes whenever a file's content may have.
+type fileVersion struct {
+	device, inode uint64
+	size, changed int64
+}
+
+func newScreen(plan policy.Plan, control *wire) (*screen, error) {
+	judge, err := guard.NewJudge(plan)
+	return &screen{
+		workspace: plan.Workspace, holds: holdsOpens(plan.Guard), judge: judge, control: control,
+		settled: map[fileVersion]struct{}{}, waiting: map[uint64]chan bool{},
+	}, err
+}
+
+func (s *screen) passes(file broker.Opened) bool {
+	if !broker.Within(file.Path, s.workspace) {
+		return true
+	}
+	var st unix.Stat_t
+	if unix.Fstat(file.FD, &st) != nil {
+		return !s.holds
+	}
+	version := fileVersion{st.Dev, st.Ino, st.Size, st.Ctim.Nano()}
+	s.mu.Lock()
+	_, settled := s.settled[version]
+	s.mu.Unlock()
+	if settled || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return true
+	}
+	stable := isStable(st.Ctim)
+	found, err := s.judge.File(file.Path, file.FD)
+	if err != nil {
+		return !s.holds
+	}
+	// A finding that is only recorded need not be recorded again.
+	if stable && (!s.holds || found.Clean() && !found.ByPath) {
+		s.remember(version)
+	}
+	if found.Clean() {
+		return true
+	}
+	report := findingReport{Path: file.Path, Verdict: found, Waits: s.holds}
+	report.PID, report.Process = file.Caller()
+	return s.report(report)
+}
+
+// isStable reports whether a further change would give a file a new ctime. One
+// within the same tick of the file system's clock would not.
+func isStable(changed unix.Timespec) bool {
+	tick := 20 * time.Millisecond
+	if changed.Nsec == 0 {
+		tick = 2 * time.Second
+	}
+	return time.Since(time.Unix(changed.Unix())) > tick
+}
+
+func (s *screen) remember(version fileVersion) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.settled) == maxRemembered {
+		clear(s.settled)
+	}
+	s.settled[version] = struct{}{}
+}
+
+func (s *screen) report(report findingReport) bool {
+	if !report.Waits {
+		_ = send(s.control, msgFinding, report) // fails only as the sandbox ends
+		return true
+	}
+	answer := make(chan bool, 1)
+	s.mu.Lock()
+	s.serial++
+	report.Serial, s.waiting[s.serial] = s.serial, answer
+	s.mu.Unlock()
+	return send(s.control, msgFinding, report) == nil && <-answer
+}
+
+// settle passes the launcher's verdict to the open that waits for it.
+func (s *screen) settle(m message) error {
+	v, err := decode[verdict](m)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answer, ok := s.waiting[v.Serial]; ok {
+		answer <- v.Allow
+		delete(s.waiting, v.Serial)
+	}
+	return err
+}
