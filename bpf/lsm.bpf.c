@@ -5,6 +5,7 @@
  * reach. Every hook here runs on objects that the kernel has already resolved,
  * so nothing that a task changes during its call can alter what is judged.
  */
+#include "lsm_compulsory.h"
 #include "lsm_walk.h"
 
 /* A sandbox's cgroup, and where its first table is. */
@@ -290,6 +291,24 @@ int BPF_PROG(tenon_send, struct socket *own, struct socket *other)
 	if (LSM_READ(unix_sock, BPF_CORE_READ(own, sk), peer) == peer)
 		return 0;
 	return judge_peer(table, peer);
+}
+
+/*
+ * The one program that looks at tasks outside Tenon's cgroups, attached only if
+ * the policy lists compulsory programs. It lets a path that it cannot judge run:
+ * such a task was promised no confinement, and may be any part of the host.
+ * It is loaded with banks of its own, which start with its one table.
+ */
+SEC("lsm/bprm_check_security")
+int BPF_PROG(tenon_compel, struct linux_binprm *program)
+{
+	__u64 cgroup = bpf_get_current_cgroup_id();
+	struct file *file = program->file;
+	if (bpf_map_lookup_elem(&confined, &cgroup) ||
+	    !(class_of(0, RULES, FILE_MOUNT(file), FILE_DENTRY(file)) & TOOL_DENIED))
+		return 0;
+	report_stray(program);
+	return refuse_if(compulsory_refuses);
 }
 
 /* The loader's proof that hooks run: it sets this to an fcntl command that no kernel has. */

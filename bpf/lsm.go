@@ -26,6 +26,7 @@ const probeCommand = 0x54454e4f
 // refuses connections to the host's Unix sockets. It is safe for concurrent use.
 type LSM struct {
 	anchor *os.File
+	spec   *ebpf.CollectionSpec
 
 	mu       sync.Mutex // guards the rest
 	confined *ebpf.Map
@@ -53,7 +54,10 @@ func NewLSM() (*LSM, error) {
 	if err := checkHooksRun(spec, types); err != nil {
 		return nil, err
 	}
+	whole := spec.Copy()
 	delete(spec.Programs, "tenon_probe")
+	delete(spec.Programs, "tenon_compel")
+	delete(spec.Maps, "strays")
 	objects, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Cache: types})
 	if err != nil {
 		return nil, fmt.Errorf("load the BPF LSM programs: %w", err)
@@ -69,7 +73,7 @@ func NewLSM() (*LSM, error) {
 		anchor.Close()
 		return nil, err
 	}
-	return &LSM{anchor: anchor, confined: objects.DetachMap("confined"), banks: banks}, nil
+	return &LSM{anchor: anchor, spec: whole, confined: objects.DetachMap("confined"), banks: banks}, nil
 }
 
 // checkHooksRun has a program refuse one call: without "bpf" in the kernel's

@@ -99,7 +99,7 @@ func TestLSMAgreesWithPolicy(t *testing.T) {
 	if testing.Short() {
 		plans = 100
 	}
-	l, c := attachLSM(t), newCell(t)
+	l, c := attachLSM(t), newBooth(t)
 	m := ruleMaker{rand.New(rand.NewPCG(3, 10000)), memoryDir(t)}
 	outcomes := map[string]map[bool]int{}
 	for range plans {

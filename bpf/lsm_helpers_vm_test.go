@@ -39,22 +39,22 @@ func attachLSM(t testing.TB) *LSM {
 	return l
 }
 
-// A cell is one thread of the test, in a cgroup and a network namespace of its
+// A booth is one thread of the test, in a cgroup and a network namespace of its
 // own. Nothing but the LSM programs can refuse it anything, and the test's
 // other threads are strangers to them.
-type cell struct {
+type booth struct {
 	cgroup uint64
 	work   chan func()
 }
 
-func newCell(t testing.TB) *cell {
+func newBooth(t testing.TB) *booth {
 	t.Helper()
 	dir, err := os.MkdirTemp("/sys/fs/cgroup", "lsm-test-")
 	succeed(t, err)
 	succeed(t, os.WriteFile(dir+"/cgroup.type", []byte("threaded"), 0))
 	var stat unix.Stat_t
 	succeed(t, unix.Stat(dir, &stat))
-	c := &cell{stat.Ino, make(chan func())}
+	c := &booth{stat.Ino, make(chan func())}
 	go func() {
 		runtime.LockOSThread() // never undone, so the thread ends with the goroutine
 		for f := range c.work {
@@ -74,14 +74,14 @@ func newCell(t testing.TB) *cell {
 	return c
 }
 
-// do runs f on the cell's thread. Processes that f starts are in the cell too.
-func (c *cell) do(f func() error) error {
+// do runs f on the booth's thread. Processes that f starts are in the booth too.
+func (c *booth) do(f func() error) error {
 	result := make(chan error)
 	c.work <- func() { result <- f() }
 	return <-result
 }
 
-func (c *cell) confine(t testing.TB, l *LSM, plan *policy.Plan) *Confinement {
+func (c *booth) confine(t testing.TB, l *LSM, plan *policy.Plan) *Confinement {
 	t.Helper()
 	confinement, err := l.Confine(c.cgroup, plan)
 	succeed(t, err)

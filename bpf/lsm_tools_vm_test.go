@@ -21,7 +21,7 @@ func runs(argv ...string) func() error {
 
 // The guest's /usr is a read-only mount, as a sandbox's is.
 func TestLSMHoldsAListOfTools(t *testing.T) {
-	l, c, dir := attachLSM(t), newCell(t), t.TempDir()
+	l, c, dir := attachLSM(t), newBooth(t), t.TempDir()
 	loader, err := filepath.EvalSymlinks("/lib64/ld-linux-x86-64.so.2")
 	succeed(t, err)
 	program, err := os.ReadFile("/usr/bin/true")

@@ -59,7 +59,7 @@ func inFixture(t *testing.T, dir string, f func()) {
 }
 
 func TestLSMIsWhatRefuses(t *testing.T) {
-	l, c, dir := attachLSM(t), newCell(t), t.TempDir()
+	l, c, dir := attachLSM(t), newBooth(t), t.TempDir()
 	t.Chdir(dir)
 	open := func(path string, flags int) func() error { return func() error { return openAndClose(path, flags) } }
 	two := func(call func(a, b string) error, a, b string) func() error {
@@ -151,7 +151,7 @@ func TestLSMHoldsWhileAnAnchorIsOpen(t *testing.T) {
 	attachLSM(t)
 	l, err := NewLSM() // one that this test may close
 	succeed(t, err)
-	c, dir := newCell(t), t.TempDir()
+	c, dir := newBooth(t), t.TempDir()
 	secret := plant(t, dir+"/.env")
 	read := func() error { return openAndClose(secret, unix.O_RDONLY) }
 	c.confine(t, l, filePlan(dir))
@@ -169,7 +169,7 @@ func TestLSMHoldsWhileAnAnchorIsOpen(t *testing.T) {
 }
 
 func TestLSMExemptsInitAlone(t *testing.T) {
-	l, c, dir := attachLSM(t), newCell(t), t.TempDir()
+	l, c, dir := attachLSM(t), newBooth(t), t.TempDir()
 	secret := plant(t, dir+"/.env")
 	c.confine(t, l, filePlan(dir))
 	for script, want := range map[string]string{
@@ -188,7 +188,7 @@ func TestLSMExemptsInitAlone(t *testing.T) {
 }
 
 func TestLSMRefusesWhatItCannotJudge(t *testing.T) {
-	l, c, dir := attachLSM(t), newCell(t), memoryDir(t)
+	l, c, dir := attachLSM(t), newBooth(t), memoryDir(t)
 	c.confine(t, l, filePlan(dir))
 	reopen := func(fd int) func() error {
 		return func() error { return openAndClose(fmt.Sprintf("/proc/self/fd/%d", fd), unix.O_RDONLY) }
@@ -221,7 +221,7 @@ func TestLSMRefusesWhatItCannotJudge(t *testing.T) {
 }
 
 func TestLSMJudgesTheSandboxsPathAcrossMounts(t *testing.T) {
-	l, c, dir := attachLSM(t), newCell(t), t.TempDir()
+	l, c, dir := attachLSM(t), newBooth(t), t.TempDir()
 	plant(t, dir+"/lower/keys/id")
 	plant(t, dir+"/lower/notes")
 	for _, name := range []string{"upper", "work", "home"} {
@@ -238,8 +238,8 @@ func TestLSMJudgesTheSandboxsPathAcrossMounts(t *testing.T) {
 
 func TestLSMKeepsSandboxesApart(t *testing.T) {
 	l, dir := attachLSM(t), t.TempDir()
-	cells := []*cell{newCell(t), newCell(t), newCell(t)}
-	for i, c := range cells {
+	booths := []*booth{newBooth(t), newBooth(t), newBooth(t)}
+	for i, c := range booths {
 		// Each table takes most of a bank, so that each lies in another.
 		plan := &policy.Plan{}
 		for n := range 2500 {
@@ -248,8 +248,8 @@ func TestLSMKeepsSandboxesApart(t *testing.T) {
 		plan.Deny = append(plan.Deny, policy.PathRule{Base: plant(t, fmt.Sprintf("%s/file%d", dir, i))})
 		c.confine(t, l, plan)
 	}
-	for i, c := range cells {
-		for j := range cells {
+	for i, c := range booths {
+		for j := range booths {
 			err := c.do(func() error { return openAndClose(fmt.Sprintf("%s/file%d", dir, j), unix.O_RDONLY) })
 			if (err != nil) != (i == j) {
 				t.Errorf("sandbox %d reads file %d: %v", i, j, err)
@@ -261,7 +261,7 @@ func TestLSMKeepsSandboxesApart(t *testing.T) {
 func TestLSMRefusesTheHostsSockets(t *testing.T) {
 	l, dir := attachLSM(t), t.TempDir()
 	for name, kind := range map[string]int{"stream": unix.SOCK_STREAM, "seqpacket": unix.SOCK_SEQPACKET, "datagram": unix.SOCK_DGRAM} {
-		c := newCell(t)
+		c := newBooth(t)
 		at := func(who string) *unix.SockaddrUnix { return &unix.SockaddrUnix{Name: dir + "/" + name + "-" + who} }
 		withSocket := func(use func(fd int) error) func() error {
 			return func() error {

@@ -16,27 +16,31 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	lsmMapBanks          = "banks"
-	lsmMapConfined       = "confined"
-	lsmMapWalks          = "walks"
-	lsmProgTenonChmod    = "tenon_chmod"
-	lsmProgTenonConnect  = "tenon_connect"
-	lsmProgTenonExec     = "tenon_exec"
-	lsmProgTenonLink     = "tenon_link"
-	lsmProgTenonMkdir    = "tenon_mkdir"
-	lsmProgTenonMknod    = "tenon_mknod"
-	lsmProgTenonMmap     = "tenon_mmap"
-	lsmProgTenonMprotect = "tenon_mprotect"
-	lsmProgTenonOpen     = "tenon_open"
-	lsmProgTenonProbe    = "tenon_probe"
-	lsmProgTenonRename   = "tenon_rename"
-	lsmProgTenonRmdir    = "tenon_rmdir"
-	lsmProgTenonSend     = "tenon_send"
-	lsmProgTenonSymlink  = "tenon_symlink"
-	lsmProgTenonTruncate = "tenon_truncate"
-	lsmProgTenonUnlink   = "tenon_unlink"
-	lsmVarProbeCommand   = "probe_command"
-	lsmVarServiceLevel   = "service_level"
+	lsmMapBanks             = "banks"
+	lsmMapConfined          = "confined"
+	lsmMapStrays            = "strays"
+	lsmMapWalks             = "walks"
+	lsmProgTenonChmod       = "tenon_chmod"
+	lsmProgTenonCompel      = "tenon_compel"
+	lsmProgTenonConnect     = "tenon_connect"
+	lsmProgTenonExec        = "tenon_exec"
+	lsmProgTenonLink        = "tenon_link"
+	lsmProgTenonMkdir       = "tenon_mkdir"
+	lsmProgTenonMknod       = "tenon_mknod"
+	lsmProgTenonMmap        = "tenon_mmap"
+	lsmProgTenonMprotect    = "tenon_mprotect"
+	lsmProgTenonOpen        = "tenon_open"
+	lsmProgTenonProbe       = "tenon_probe"
+	lsmProgTenonRename      = "tenon_rename"
+	lsmProgTenonRmdir       = "tenon_rmdir"
+	lsmProgTenonSend        = "tenon_send"
+	lsmProgTenonSymlink     = "tenon_symlink"
+	lsmProgTenonTruncate    = "tenon_truncate"
+	lsmProgTenonUnlink      = "tenon_unlink"
+	lsmVarCompulsoryRefuses = "compulsory_refuses"
+	lsmVarProbeCommand      = "probe_command"
+	lsmVarServiceLevel      = "service_level"
+	lsmVarStraysLost        = "strays_lost"
 )
 
 // loadLsm returns the embedded CollectionSpec for lsm.
@@ -82,6 +86,7 @@ type lsmSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type lsmProgramSpecs struct {
 	TenonChmod    *ebpf.ProgramSpec `ebpf:"tenon_chmod"`
+	TenonCompel   *ebpf.ProgramSpec `ebpf:"tenon_compel"`
 	TenonConnect  *ebpf.ProgramSpec `ebpf:"tenon_connect"`
 	TenonExec     *ebpf.ProgramSpec `ebpf:"tenon_exec"`
 	TenonLink     *ebpf.ProgramSpec `ebpf:"tenon_link"`
@@ -105,6 +110,7 @@ type lsmProgramSpecs struct {
 type lsmMapSpecs struct {
 	Banks    *ebpf.MapSpec `ebpf:"banks"`
 	Confined *ebpf.MapSpec `ebpf:"confined"`
+	Strays   *ebpf.MapSpec `ebpf:"strays"`
 	Walks    *ebpf.MapSpec `ebpf:"walks"`
 }
 
@@ -112,8 +118,10 @@ type lsmMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type lsmVariableSpecs struct {
-	ProbeCommand *ebpf.VariableSpec `ebpf:"probe_command"`
-	ServiceLevel *ebpf.VariableSpec `ebpf:"service_level"`
+	CompulsoryRefuses *ebpf.VariableSpec `ebpf:"compulsory_refuses"`
+	ProbeCommand      *ebpf.VariableSpec `ebpf:"probe_command"`
+	ServiceLevel      *ebpf.VariableSpec `ebpf:"service_level"`
+	StraysLost        *ebpf.VariableSpec `ebpf:"strays_lost"`
 }
 
 // lsmObjects contains all objects after they have been loaded into the kernel.
@@ -138,6 +146,7 @@ func (o *lsmObjects) Close() error {
 type lsmMaps struct {
 	Banks    *ebpf.Map `ebpf:"banks"`
 	Confined *ebpf.Map `ebpf:"confined"`
+	Strays   *ebpf.Map `ebpf:"strays"`
 	Walks    *ebpf.Map `ebpf:"walks"`
 }
 
@@ -145,6 +154,7 @@ func (m *lsmMaps) Close() error {
 	return _LsmClose(
 		m.Banks,
 		m.Confined,
+		m.Strays,
 		m.Walks,
 	)
 }
@@ -153,8 +163,10 @@ func (m *lsmMaps) Close() error {
 //
 // It can be passed to loadLsmObjects or ebpf.CollectionSpec.LoadAndAssign.
 type lsmVariables struct {
-	ProbeCommand *ebpf.Variable `ebpf:"probe_command"`
-	ServiceLevel *ebpf.Variable `ebpf:"service_level"`
+	CompulsoryRefuses *ebpf.Variable `ebpf:"compulsory_refuses"`
+	ProbeCommand      *ebpf.Variable `ebpf:"probe_command"`
+	ServiceLevel      *ebpf.Variable `ebpf:"service_level"`
+	StraysLost        *ebpf.Variable `ebpf:"strays_lost"`
 }
 
 // lsmPrograms contains all programs after they have been loaded into the kernel.
@@ -162,6 +174,7 @@ type lsmVariables struct {
 // It can be passed to loadLsmObjects or ebpf.CollectionSpec.LoadAndAssign.
 type lsmPrograms struct {
 	TenonChmod    *ebpf.Program `ebpf:"tenon_chmod"`
+	TenonCompel   *ebpf.Program `ebpf:"tenon_compel"`
 	TenonConnect  *ebpf.Program `ebpf:"tenon_connect"`
 	TenonExec     *ebpf.Program `ebpf:"tenon_exec"`
 	TenonLink     *ebpf.Program `ebpf:"tenon_link"`
@@ -182,6 +195,7 @@ type lsmPrograms struct {
 func (p *lsmPrograms) Close() error {
 	return _LsmClose(
 		p.TenonChmod,
+		p.TenonCompel,
 		p.TenonConnect,
 		p.TenonExec,
 		p.TenonLink,

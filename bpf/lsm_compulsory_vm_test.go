@@ -1,0 +1,68 @@
+//go:build linux && vm
+
+package bpf
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/policy"
+)
+
+func TestLSMMakesSandboxesCompulsory(t *testing.T) {
+	l, c, dir := attachLSM(t), newBooth(t), memoryDir(t)
+	c.confine(t, l, &policy.Plan{Tools: policy.Tools{Any: true}})
+	succeed(t, os.WriteFile(dir+"/agent-1.2", []byte("#!/usr/bin/true\n"), 0o755))
+	succeed(t, os.Symlink("agent-1.2", dir+"/agent"))
+	const user = 54321
+
+	for refuse, verdict := range map[bool]audit.Verdict{false: audit.Allow, true: audit.Deny} {
+		var events []audit.Event
+		watch, err := l.Compel([]policy.PathRule{{Base: dir, Glob: "**/agent-*"}}, refuse, func(uid uint32, event audit.Event) {
+			if uid != user {
+				t.Errorf("uid %d in %+v", uid, event)
+			}
+			events = append(events, event)
+		})
+		succeed(t, err)
+		outside := exec.Command(dir + "/agent")
+		outside.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
+		if refuse {
+			wantRefused(t, "the agent, outside", outside.Run())
+		} else {
+			wantAllowed(t, "the agent, outside", outside.Run())
+		}
+		wantAllowed(t, "the agent, in a sandbox", c.do(runs(dir+"/agent")))
+		wantAllowed(t, "another program, outside", runs("/usr/bin/true")())
+		succeed(t, watch.Close())
+		wantAllowed(t, "the agent, once lifted", runs(dir+"/agent")())
+		if len(events) != 1 || events[0].Verdict != verdict || events[0].Path != dir+"/agent" || events[0].PID == 0 {
+			t.Errorf("want one %s of the agent, got %+v", verdict, events)
+		}
+	}
+}
+
+func TestLSMCountsStartsThatItCannotReport(t *testing.T) {
+	l, dir := attachLSM(t), t.TempDir()
+	agent := plant(t, dir+"/agent")
+	const starts = 200 // more than the ring holds
+	var counted, lost int64
+	flooded := make(chan struct{})
+	watch, err := l.Compel([]policy.PathRule{{Base: agent}}, true, func(_ uint32, event audit.Event) {
+		<-flooded
+		counted += max(1, event.Count)
+		lost += event.Count
+	})
+	succeed(t, err)
+	for range starts {
+		wantRefused(t, "the agent", syscall.Exec(agent, []string{agent}, nil))
+	}
+	close(flooded)
+	succeed(t, watch.Close())
+	if counted != starts || lost == 0 {
+		t.Errorf("%d starts are accounted for, %d as lost; want %d, some as lost", counted, lost, starts)
+	}
+}
