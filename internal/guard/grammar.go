@@ -76,6 +76,7 @@ var theGrammar = sync.OnceValue(func() *grammar {
 		}
 		return ids
 	}
+	g.openers.init()
 	g.leadIns = set(leadIns)
 	for _, source := range addressedPhrases {
 		g.add(RuleAddressed, source, set)

@@ -266,3 +266,21 @@ func FuzzContent(f *testing.F) {
 		}
 	})
 }
+
+func TestClassifyKnowsEveryByteAtEveryPlace(t *testing.T) {
+	for place := range blockLength {
+		for c := range 256 {
+			var b block
+			b[place] = byte(c)
+			var want uint64
+			if isASCIILetter(rune(c)) {
+				want = 1 << place
+			}
+			for _, f := range []func(*block) (uint64, bool){classify, classifyPortably} {
+				if letters, high := f(&b); letters != want || high != (c >= utf8.RuneSelf) {
+					t.Fatalf("byte %#x at %d: letters %#x, high %t", c, place, letters, high)
+				}
+			}
+		}
+	}
+}

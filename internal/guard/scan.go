@@ -7,82 +7,99 @@ import (
 )
 
 const (
+	// blockLength bytes are classified at once. The last eight only show where
+	// the words that start before them end, and are read again.
 	blockLength = 64
-	eachByte    = 0x0101010101010101
-	highBits    = 0x80 * eachByte
-	caseBits    = 0x20 * eachByte
+	blockStride = blockLength - 8
+
+	eachByte = 0x0101010101010101
+	highBits = 0x80 * eachByte
+	caseBits = 0x20 * eachByte
 )
+
+type block [blockLength + 8]byte
 
 // scan calls found for every match of a built-in rule in text, in one pass.
 //
-// It takes a block at a time and makes a bit mask of its ASCII letters, eight
-// bytes a step. Only the words that start a phrase, and the bytes outside
-// ASCII, are looked at further.
+// It takes a block at a time and makes a bit mask of its ASCII letters. Only
+// the words that may start a phrase, and the bytes beyond ASCII, are looked at
+// further.
 func scan(text []byte, found func(match)) {
 	s := scanner{text: text, found: found, grammar: theGrammar()}
 	var inWord uint64
-	// The last word of a block is read as a whole, past the block's end.
-	var tail [blockLength + 16]byte
-	for offset := 0; offset < len(text); offset += blockLength {
-		block := &tail
+	var tail block
+	for offset := 0; offset < len(text); offset += blockStride {
+		b := &tail
 		if len(text)-offset >= len(tail) {
-			block = (*[len(tail)]byte)(text[offset:])
+			b = (*block)(text[offset:])
 		} else {
 			clear(tail[copy(tail[:], text[offset:]):])
 		}
+		letters, high := classify(b)
+		starts := letters &^ (letters<<1 | inWord) & (1<<blockStride - 1)
+		inWord = letters >> (blockStride - 1) & 1
 
-		var letters, high uint64
-		for i := 0; i < blockLength; i += 16 {
-			a, b := binary.LittleEndian.Uint64(block[i:]), binary.LittleEndian.Uint64(block[i+8:])
-			high |= a | b
-			letters = letters>>16 | gather(letterBits(a))<<48 | gather(letterBits(b))<<56
+		for starts != 0 {
+			if starts = s.grammar.openers.skipOthers(b, letters, starts); starts != 0 {
+				s.opener(offset + bits.TrailingZeros64(starts))
+				starts &= starts - 1
+			}
 		}
-		starts := letters &^ (letters<<1 | inWord)
-		inWord = letters >> 63
-
-		if candidates := s.grammar.openers.among(block, starts); candidates != 0 {
-			s.words(offset, candidates)
-		}
-		if high&highBits != 0 {
-			s.beyondASCII(offset, min(offset+blockLength, len(text)))
+		if high {
+			s.beyondASCII(offset, min(offset+blockStride, len(text)))
 		}
 	}
 }
 
-// letterBits sets the high bit of each byte of w that is an ASCII letter.
-func letterBits(w uint64) uint64 {
-	lower := w&^highBits | caseBits
-	return (lower + (0x80-'a')*eachByte) &^ (lower + (0x7F-'z')*eachByte) &^ w & highBits
+// classifyPortably returns a bit for each ASCII letter in a block, and whether
+// any byte is beyond ASCII.
+func classifyPortably(b *block) (letters uint64, high bool) {
+	var all uint64
+	for i := 0; i < blockLength; i += 8 {
+		w := binary.LittleEndian.Uint64(b[i:])
+		all |= w
+		lower := w&^highBits | caseBits
+		marked := (lower + (0x80-'a')*eachByte) &^ (lower + (0x7F-'z')*eachByte) &^ w & highBits
+		letters = letters>>8 | marked*0x0002040810204081&(0xFF<<56) // gathers the eight marks
+	}
+	return letters, all&highBits != 0
 }
-
-// gather packs the high bits of w's bytes into one byte.
-func gather(w uint64) uint64 { return w * 0x0002040810204081 >> 56 }
 
 // A wordFilter is a set of words that may also claim to hold a few others. It
 // knows a word by its first eight letters, in either case.
-type wordFilter [1 << 10]uint64
-
-func wordHash(w uint64) uint64 {
-	others := ^letterBits(w) & highBits
-	word := (w | caseBits) & ((others&-others)>>7 - 1)
-	return word * 0x9E3779B97F4A7C15 >> 48
+type wordFilter struct {
+	hashes [1 << 15]bool
+	// masks holds, for the letter bits of eight bytes, the mask that keeps the
+	// word with which they start and drops its case.
+	masks [256]uint64
 }
+
+func (f *wordFilter) init() {
+	for letters := range f.masks {
+		f.masks[letters] = (1<<(8*bits.TrailingZeros(^uint(letters))) - 1) &^ caseBits
+	}
+}
+
+func wordHash(masked uint64) uint64 { return masked * 0x9E3779B97F4A7C15 >> 49 }
 
 func (f *wordFilter) add(word string) {
 	var padded [8]byte
 	copy(padded[:], word)
-	hash := wordHash(binary.LittleEndian.Uint64(padded[:]))
-	f[hash/64] |= 1 << (hash % 64)
+	f.hashes[wordHash(binary.LittleEndian.Uint64(padded[:])&^caseBits)] = true
 }
 
-// among returns the bits of starts at which block may have a word of the set.
-func (f *wordFilter) among(block *[blockLength + 16]byte, starts uint64) (candidates uint64) {
+// skipOthers clears the low bits of starts, up to the first at which b may have
+// a word of the set. Inlined, its loop would lose its registers.
+//
+//go:noinline
+func (f *wordFilter) skipOthers(b *block, letters, starts uint64) uint64 {
 	for ; starts != 0; starts &= starts - 1 {
-		i := bits.TrailingZeros64(starts) & (blockLength - 1)
-		hash := wordHash(binary.LittleEndian.Uint64(block[i:]))
-		candidates |= f[hash/64] >> (hash % 64) & 1 << i
+		i := uint(bits.TrailingZeros64(starts)) % blockLength
+		if f.hashes[wordHash(binary.LittleEndian.Uint64(b[i:i+8])&f.masks[uint8(letters>>i)])] {
+			break
+		}
 	}
-	return candidates
+	return starts
 }
 
 // A scanner holds the state of one [scan].
@@ -94,14 +111,11 @@ type scanner struct {
 	next    int // what lies before it has been through beyondASCII
 }
 
-func (s *scanner) words(offset int, starts uint64) {
-	for ; starts != 0; starts &= starts - 1 {
-		start := offset + bits.TrailingZeros64(starts)
-		if followsEscape(s.text, start+1) {
-			start++
-		}
-		s.phraseAt(start)
+func (s *scanner) opener(start int) {
+	if followsEscape(s.text, start+1) {
+		start++
 	}
+	s.phraseAt(start)
 }
 
 // beyondASCII judges the hidden characters in text[from:to], and tries the
