@@ -94,18 +94,22 @@ func (j *Judge) text(name string, content []byte) Verdict {
 // span judges text[from:to], for which the rest of text is context.
 func (j *Judge) span(name string, text []byte, from, to int) Verdict {
 	c := collector{judge: j, name: name, text: text, from: from, to: to}
-	scan(text, c.add)
+	j.matches(text, from, to, c.add)
+	return c.verdict()
+}
+
+func (j *Judge) matches(text []byte, from, to int, found func(match)) {
+	scan(text, found)
 	for i, pattern := range j.added {
 		for offset := from; offset < to; {
 			span := pattern.FindIndex(text[offset:])
 			if span == nil {
 				break
 			}
-			c.add(match{j.settings.Rules[i].ID, offset + span[0], offset + span[1]})
+			found(match{j.settings.Rules[i].ID, offset + span[0], offset + span[1]})
 			offset = lineEnd(text, offset+span[1]) + 1
 		}
 	}
-	return c.verdict()
 }
 
 func lineEnd(text []byte, offset int) int {
