@@ -20,18 +20,17 @@ import (
 	"github.com/tenon-project/tenon/internal/observe"
 )
 
-func init() {
-	actors["files"] = changeFiles
-	actors["mounts"] = crossMounts
-	actors["refusals"] = meetRefusals
-	actors["sockets"] = useSockets
-	actors["programs"] = runPrograms
-	actors["repeats"] = repeatActs
-	actors["deep"] = openDeepFile
-	actors["init:carry"] = carryOut
-	actors["carried"] = returnFromCarried
-	runActorIfAsked()
-}
+var (
+	_ = actor("files", changeFiles)
+	_ = actor("mounts", crossMounts)
+	_ = actor("refusals", meetRefusals)
+	_ = actor("sockets", useSockets)
+	_ = actor("programs", runPrograms)
+	_ = actor("repeats", repeatActs)
+	_ = actor("deep", openDeepFile)
+	_ = actor("init:carry", carryOut)
+	_ = actor("carried", returnFromCarried)
+)
 
 // TestEvents runs from tracepoints, and from fexit too where it attaches: both
 // must give the very same events.
@@ -41,12 +40,12 @@ func TestEvents(t *testing.T) {
 		recorders = append(recorders, startRecorder(t, WithoutFexit()))
 	}
 	for _, r := range recorders {
-		for name, test := range map[string]func(*testing.T, *cell){
+		for name, test := range map[string]func(*testing.T, *box){
 			"files": testFiles, "mounts": testMounts, "refusals": testRefusals, "sockets": testSockets,
 			"programs": testPrograms, "repeats": testRepeats, "deep": testDeepFile, "carried": testCarried,
 			"strangers": testStrangers,
 		} {
-			t.Run(r.Mechanism()+"/"+name, func(t *testing.T) { test(t, newCell(t, r)) })
+			t.Run(r.Mechanism()+"/"+name, func(t *testing.T) { test(t, newBox(t, r)) })
 		}
 	}
 }
@@ -84,7 +83,7 @@ func changeFiles([]string) {
 	})
 }
 
-func testFiles(_ *testing.T, c *cell) {
+func testFiles(_ *testing.T, c *box) {
 	c.expect(c.run("files"), `
 		allow create $/d (mkdir)
 		allow read $/d (look-up)
@@ -128,7 +127,7 @@ func crossMounts([]string) {
 	})
 }
 
-func testMounts(_ *testing.T, c *cell) {
+func testMounts(_ *testing.T, c *box) {
 	c.expect(c.run("mounts"), `
 		allow read $/outer/bound/f
 		deny write $/outer/bound/f [read-only]
@@ -173,7 +172,7 @@ func meetRefusals([]string) {
 	})
 }
 
-func testRefusals(t *testing.T, c *cell) {
+func testRefusals(t *testing.T, c *box) {
 	events := c.run("refusals")
 	c.expect(events, `
 		deny read $/.env [files.deny **/.env]
@@ -184,7 +183,7 @@ func testRefusals(t *testing.T, c *cell) {
 		deny read /tenon-hidden (look-up) [not mounted]
 		deny create /tenon-hidden/d (mkdir) [not mounted]
 		deny exec $/private [file permissions]
-		deny syscall (keyctl) [system call filter]`)
+		deny syscall (keyctl) [system call not allowed]`)
 	if e := matching(events, audit.KindRead, c.dir+"/.env")[0]; e.Asked != "./.env" || e.Thread < 2 || e.Thread > 50 {
 		t.Errorf("asked %q by thread %d, want ./.env by one of the namespace's first threads", e.Asked, e.Thread)
 	}
@@ -219,7 +218,7 @@ func useSockets([]string) {
 	})
 }
 
-func testSockets(_ *testing.T, c *cell) {
+func testSockets(_ *testing.T, c *box) {
 	c.expect(c.run("sockets"), `
 		allow create $/sock (bind)
 		allow connect $/sock
@@ -247,7 +246,7 @@ func runPrograms([]string) {
 	must(exec.Command("/bin/true", longArguments(200)...).Run())
 }
 
-func testPrograms(t *testing.T, c *cell) {
+func testPrograms(t *testing.T, c *box) {
 	began := time.Now()
 	cmd := c.start(c.command("programs"))
 	events := c.finish(cmd)
@@ -259,7 +258,7 @@ func testPrograms(t *testing.T, c *cell) {
 	if self.Path != mustGet(os.Executable()) || self.PPID != cmd.Process.Pid || self.Time.Before(began) || self.Time.After(time.Now()) {
 		t.Errorf("the actor, a child of %d started after %v, is %+v", cmd.Process.Pid, began, self)
 	}
-	if self.Sandbox != "cell" || self.Principal != "tester" || self.Agent != "test" {
+	if self.Sandbox != "box" || self.Principal != "tester" || self.Agent != "test" {
 		t.Errorf("the event is not labelled: %+v", self)
 	}
 	if script.Path != c.dir+"/script" || script.Process != killed.Path || script.PPID != self.PID ||
@@ -316,7 +315,7 @@ func repeatActs([]string) {
 	})
 }
 
-func testRepeats(t *testing.T, c *cell) {
+func testRepeats(t *testing.T, c *box) {
 	events := c.run("repeats")
 	reads, total := matching(events, audit.KindRead, c.dir+"/often"), int64(0)
 	for _, e := range reads {
@@ -337,34 +336,36 @@ func testRepeats(t *testing.T, c *cell) {
 		allow read $/f`)
 }
 
+func descend(dir, levels int) int {
+	return mustGet(unix.Openat(dir, strings.Repeat("d/", levels), unix.O_PATH, 0))
+}
+
 func openDeepFile([]string) {
-	must(unix.Mount("", ".", "tmpfs", 0, "")) // spares the test removing the tree
-	must(unix.Chdir(mustGet(unix.Getwd())))
-	for depth := 1; depth <= 2200; depth++ {
-		must(unix.Mkdir("d", 0o755))
-		must(unix.Chdir("d"))
-		if depth == 1900 || depth == 2200 {
-			must(touch("leaf", unix.O_CREAT))
-			must(touch("leaf", unix.O_RDONLY))
-		}
-	}
+	long := descend(unix.AT_FDCWD, 1900)
+	mustGet(unix.Openat(long, "leaf", unix.O_CREAT, 0o644))
+	mustGet(unix.Openat(descend(long, 300), "leaf", unix.O_CREAT, 0o644))
 }
 
-func testDeepFile(t *testing.T, c *cell) {
-	must(c.watch.Close())
-	c.sandbox.Freeze = c.group.Freeze // the paths add up to more than the ring holds
-	c.watch = mustGet(c.watch.(*watch).recorder.Watch(c.sandbox))
+func testDeepFile(t *testing.T, c *box) {
+	dir := mustGet(unix.Open(c.dir, unix.O_PATH, 0))
+	for range 2200 {
+		must(unix.Mkdirat(dir, "d", 0o755))
+		parent := dir
+		dir = descend(parent, 1)
+		unix.Close(parent)
+	}
+	unix.Close(dir)
 	events := c.run("deep")
-	if whole := matching(events, audit.KindRead, c.dir+strings.Repeat("/d", 1900)+"/leaf"); len(whole) != 1 {
-		t.Errorf("%d reads of the file 1900 directories down", len(whole))
+	if whole := matching(events, audit.KindCreate, c.dir+strings.Repeat("/d", 1900)+"/leaf"); len(whole) != 1 {
+		t.Errorf("%d events for the file 1900 directories down", len(whole))
 	}
-	if cut := matching(events, audit.KindRead, "…/d/d/"); len(cut) != 1 || !strings.HasSuffix(cut[0].Path, "/d/leaf") {
-		t.Errorf("%d reads of the file whose path is too long", len(cut))
+	if cut := matching(events, audit.KindCreate, "…/d/d/"); len(cut) != 1 || !strings.HasSuffix(cut[0].Path, "/d/leaf") {
+		t.Errorf("%d events for the file whose path is too long", len(cut))
 	}
 }
 
-// carryOut plays an init that makes two directories for its child. The child
-// then "returns" from one call, which by now names another path.
+// carryOut plays an init that makes three calls for its child. The child
+// then returns from one call, which by now names another path.
 func carryOut([]string) {
 	child := exec.Command("/proc/self/exe")
 	child.Env = []string{actorVariable + "=carried"}
@@ -374,13 +375,16 @@ func carryOut([]string) {
 	var thread uintptr
 	mustGet(fmt.Fscanln(said, &thread))
 	must(unix.Mkdir("init's own", 0o755))
-	cwd := unix.AT_FDCWD
-	for _, name := range []string{"interrupted", "true"} {
+	carry := func(call uintptr, dir int, name string) {
 		text := mustGet(unix.BytePtrFromString(name))
-		if _, _, errno := unix.Syscall6(unix.SYS_MKDIRAT, uintptr(cwd), uintptr(unsafe.Pointer(text)), 0o755, 0, 0, observe.CallerTag|thread); errno != 0 {
+		if _, _, errno := unix.Syscall6(call, uintptr(dir), uintptr(unsafe.Pointer(text)), 0o755, 0, 0, observe.CallerTag|thread); errno != 0 {
 			panic(errno)
 		}
 	}
+	carry(unix.SYS_MKDIRAT, unix.AT_FDCWD, "interrupted")
+	own, file := mustGet(unix.Open("/proc/self/fd", unix.O_PATH, 0)), mustGet(unix.Open("interrupted", unix.O_PATH, 0))
+	carry(unix.SYS_FCHMODAT, own, strconv.Itoa(file))
+	carry(unix.SYS_MKDIRAT, unix.AT_FDCWD, "true")
 	proceed.Close()
 	must(child.Wait())
 }
@@ -396,10 +400,11 @@ func returnFromCarried([]string) {
 	})
 }
 
-func testCarried(t *testing.T, c *cell) {
+func testCarried(t *testing.T, c *box) {
 	events := c.run("init:carry")
 	c.expect(events, `
 		allow create $/interrupted (mkdir)
+		allow attr $/interrupted (chmod)
 		allow create $/true (mkdir)
 		allow create $/tagged (mkdir)`)
 	caller := matching(events, audit.KindExec, "")[0]
@@ -410,9 +415,9 @@ func testCarried(t *testing.T, c *cell) {
 	}
 }
 
-func testStrangers(t *testing.T, c *cell) {
+func testStrangers(t *testing.T, c *box) {
 	must(os.WriteFile(c.dir+"/stranger", nil, 0o644))
-	newCell(t, nil).run("files")
+	newBox(t, nil).run("files")
 	if events := c.flush(); len(events) != 0 {
 		t.Errorf("processes outside the cgroup were recorded: %v", events)
 	}

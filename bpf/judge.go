@@ -20,7 +20,7 @@ const (
 	ruleException   = "exception to "
 	rulePermissions = "file permissions"
 	ruleCrossing    = "different mounts"
-	ruleSystemCall  = "system call filter"
+	ruleSystemCall  = "system call not allowed"
 	ruleLoopback    = "loopback"
 	ruleNoRoute     = "no direct network"
 	ruleNoListener  = "nothing listens in the sandbox"

@@ -29,12 +29,17 @@ const (
 	patience      = 3 * time.Minute
 )
 
-// actors are what the test binary can do when it is started in a cell.
+// actors are what the test binary can do when it is started in a box.
 var actors = map[string]func(args []string){}
 
-// runActorIfAsked takes over a test binary that a cell started. The first
+func actor(name string, act func(args []string)) string {
+	actors[name] = act
+	return name
+}
+
+// init takes over a test binary that a box started. The first
 // process stands in for a sandbox's init, and starts the second, which acts.
-func runActorIfAsked() {
+func init() {
 	name, ok := os.LookupEnv(actorVariable)
 	if !ok {
 		return
@@ -73,8 +78,8 @@ func startRecorder(t testing.TB, opts ...Option) *Recorder {
 	return r
 }
 
-// A cell is a watched cgroup, and a directory that its plan lets it write.
-type cell struct {
+// A box is a watched cgroup, and a directory that its plan lets it write.
+type box struct {
 	t       testing.TB
 	dir     string
 	group   *cgroup.Group
@@ -85,18 +90,18 @@ type cell struct {
 	events []observe.Event
 }
 
-func newCell(t testing.TB, r *Recorder, adjust ...func(*cell)) *cell {
+func newBox(t testing.TB, r *Recorder, adjust ...func(*box)) *box {
 	t.Helper()
-	c := &cell{t: t, dir: mustGet(filepath.EvalSymlinks(t.TempDir()))}
+	c := &box{t: t, dir: mustGet(filepath.EvalSymlinks(t.TempDir()))}
 	tree, err := cgroup.Open(fmt.Sprintf("test-%d-%p", os.Getpid(), c))
 	if err != nil {
 		testenv.Missing(t, "a writable cgroup hierarchy")
 	}
 	t.Cleanup(func() { tree.Close() })
-	c.group = mustGet(tree.New("cell", policy.Limits{}))
+	c.group = mustGet(tree.New("box", policy.Limits{}))
 	t.Cleanup(func() { _ = c.group.Remove() })
 	c.sandbox = observe.Sandbox{
-		ID: "cell", Principal: "tester", Cgroup: c.group.ID(),
+		ID: "box", Principal: "tester", Cgroup: c.group.ID(),
 		Plan: &policy.Plan{
 			Agent: "test",
 			Mounts: []policy.Mount{
@@ -122,13 +127,13 @@ func newCell(t testing.TB, r *Recorder, adjust ...func(*cell)) *cell {
 	return c
 }
 
-// command returns an actor in the cell, with pid, mount and network namespaces of its own.
-func (c *cell) command(actor string, args ...string) *exec.Cmd {
+// command returns an actor in the box, with pid, mount and network namespaces of its own.
+func (c *box) command(name string, args ...string) *exec.Cmd {
 	dir := mustGet(c.group.Directory())
 	c.t.Cleanup(func() { dir.Close() })
 	cmd := exec.Command(mustGet(os.Executable()), args...)
 	cmd.Dir = c.dir
-	cmd.Env = append(os.Environ(), actorVariable+"="+actor)
+	cmd.Env = append(os.Environ(), actorVariable+"="+name)
 	cmd.Stderr = new(bytes.Buffer)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:   syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
@@ -139,19 +144,19 @@ func (c *cell) command(actor string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (c *cell) start(cmd *exec.Cmd) *exec.Cmd {
+func (c *box) start(cmd *exec.Cmd) *exec.Cmd {
 	must(cmd.Start())
 	c.t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	return cmd
 }
 
-// run runs an actor to its end, and returns all the cell's events so far.
-func (c *cell) run(actor string, args ...string) []observe.Event {
+// run runs an actor to its end, and returns all the box's events so far.
+func (c *box) run(name string, args ...string) []observe.Event {
 	c.t.Helper()
-	return c.finish(c.start(c.command(actor, args...)))
+	return c.finish(c.start(c.command(name, args...)))
 }
 
-func (c *cell) finish(cmd *exec.Cmd) []observe.Event {
+func (c *box) finish(cmd *exec.Cmd) []observe.Event {
 	c.t.Helper()
 	if err := cmd.Wait(); err != nil {
 		c.t.Fatalf("the actor: %v\n%s", err, cmd.Stderr)
@@ -159,7 +164,7 @@ func (c *cell) finish(cmd *exec.Cmd) []observe.Event {
 	return c.flush()
 }
 
-func (c *cell) flush() []observe.Event {
+func (c *box) flush() []observe.Event {
 	c.t.Helper()
 	if c.watch == nil {
 		return nil
@@ -184,8 +189,8 @@ func marked(acts func()) {
 }
 
 // expect compares the events between the marks with want, one line each, in
-// which "$" is the cell's directory.
-func (c *cell) expect(events []observe.Event, want string) {
+// which "$" is the box's directory.
+func (c *box) expect(events []observe.Event, want string) {
 	c.t.Helper()
 	at := func(mark string) int {
 		return slices.IndexFunc(events, func(e observe.Event) bool { return e.Path == mark })

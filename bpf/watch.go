@@ -4,7 +4,6 @@ package bpf
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +19,8 @@ type watch struct {
 	tally        *eventsTally // shared with the kernel
 	gate         gate
 
-	mu         sync.Mutex // held while Emit runs
+	// busy is a lock, held while Emit runs, that Flush can give up waiting for.
+	busy       chan struct{}
 	closed     bool
 	translator translator
 	taken      uint64        // bytes of the records whose events are not yet emitted
@@ -34,6 +34,7 @@ func newWatch(r *Recorder, sandbox observe.Sandbox, serial, slot uint32) *watch 
 	atomic.StoreUint64(&tally.Alarmed, 0)
 	return &watch{
 		recorder:   r,
+		busy:       make(chan struct{}, 1),
 		sandbox:    sandbox,
 		serial:     serial,
 		slot:       slot,
@@ -45,10 +46,13 @@ func newWatch(r *Recorder, sandbox observe.Sandbox, serial, slot uint32) *watch 
 	}
 }
 
+func (w *watch) lock()   { w.busy <- struct{}{} }
+func (w *watch) unlock() { <-w.busy }
+
 // take adds a record of size bytes to the batch, and reports whether it is the first.
 func (w *watch) take(rec *record, size int, boot time.Time) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	w.translator.add(rec, boot)
 	w.taken += uint64(size)
 	return w.taken == uint64(size)
@@ -56,8 +60,8 @@ func (w *watch) take(rec *record, size int, boot time.Time) bool {
 
 // emitBatch emits the events so far, then gives the sandbox its share of the ring back.
 func (w *watch) emitBatch() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	w.emit()
 	atomic.AddUint64(&w.tally.Consumed, w.taken)
 	w.taken = 0
@@ -96,7 +100,13 @@ func (w *watch) wakeFlushers() {
 func (w *watch) Flush(ctx context.Context) error {
 	var goal uint64
 	for {
+		select {
+		case w.busy <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 		progress, err := w.flushTo(&goal)
+		w.unlock()
 		if progress == nil {
 			return err
 		}
@@ -113,10 +123,8 @@ func (w *watch) Flush(ctx context.Context) error {
 }
 
 // flushTo sets *goal, if it is zero, to the bytes produced so far. Until those
-// are consumed, it returns a channel to wait on.
+// are consumed, it returns a channel to wait on. The caller holds the lock.
 func (w *watch) flushTo(goal *uint64) (<-chan struct{}, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.closed {
 		return nil, errClosed
 	}
@@ -140,9 +148,9 @@ func (w *watch) flushTo(goal *uint64) (<-chan struct{}, error) {
 // Close implements [observe.Watch].
 func (w *watch) Close() error {
 	w.gate.close()
-	w.mu.Lock()
+	w.lock()
 	w.closed = true
 	w.wakeFlushers()
-	w.mu.Unlock()
+	w.unlock()
 	return w.recorder.forget(w)
 }

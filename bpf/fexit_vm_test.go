@@ -1,0 +1,132 @@
+//go:build linux && vm
+
+package bpf
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/audit"
+)
+
+var _ = actor("swaps", swapDuringCalls)
+
+const swapRounds = 100_000
+
+// TestFexitIsNotFooledBySwaps also runs the tracepoints alone as its control:
+// the swaps must fool them, or they are too slow to prove anything.
+func TestFexitIsNotFooledBySwaps(t *testing.T) {
+	fexit, tracepoints := startRecorder(t), startRecorder(t, WithoutFexit())
+	if err := fexit.FexitError(); err != nil {
+		t.Fatal(err)
+	}
+	for _, what := range []string{"path", "descriptor"} {
+		t.Run(what, func(t *testing.T) {
+			if wrong := misnamed(t, fexit, what, swapRounds); wrong != 0 {
+				t.Errorf("fexit named the wrong file %d times in %d", wrong, swapRounds)
+			}
+			wrong := 0
+			for try := 0; wrong == 0 && try < 20; try++ {
+				wrong = misnamed(t, tracepoints, what, swapRounds/20)
+			}
+			if wrong == 0 {
+				t.Error("the tracepoints were never fooled")
+			}
+			t.Logf("the tracepoints named the wrong file %d times in %d", wrong, swapRounds/20)
+		})
+	}
+}
+
+// misnamed returns how many of the calls have no event that names their file.
+func misnamed(t *testing.T, r *Recorder, what string, rounds int) (wrong int) {
+	c := newBox(t, r, func(c *box) { c.sandbox.Freeze = c.group.Freeze })
+	cmd, truth := c.command("swaps", what, strconv.Itoa(rounds)), new(bytes.Buffer)
+	cmd.Stdout = truth
+	events := c.finish(c.start(cmd))
+	if what == "descriptor" {
+		return rounds - len(matching(events, audit.KindCreate, c.dir+"/made"))
+	}
+	truncations := matching(events, audit.KindWrite, c.dir)
+	if len(truncations) != rounds {
+		t.Fatalf("%d events for %d calls", len(truncations), rounds)
+	}
+	for i, e := range truncations {
+		if path.Base(e.Path) != string(truth.Bytes()[i]) {
+			wrong++
+		}
+	}
+	return wrong
+}
+
+// swapDuringCalls makes args[1] calls, while a second thread keeps swapping the
+// "path" or the "descriptor", as args[0] says.
+func swapDuringCalls(args []string) {
+	must(unix.Mount("", ".", "tmpfs", 0, ""))
+	must(unix.Chdir(mustGet(unix.Getwd())))
+	rounds := mustGet(strconv.Atoi(args[1]))
+	if args[0] == "descriptor" {
+		swapDescriptor(rounds)
+	} else {
+		swapPath(rounds)
+	}
+}
+
+// swapDescriptor creates "made" again and again, while the descriptor that the
+// call is about to return is replaced with one for "decoy".
+func swapDescriptor(rounds int) {
+	decoy := mustGet(unix.Open("decoy", unix.O_CREAT|unix.O_RDWR, 0o644))
+	next := mustGet(unix.Dup(decoy))
+	unix.Close(next)
+	go func() {
+		runtime.LockOSThread()
+		for {
+			if unix.Dup3(decoy, next, 0) == nil {
+				unix.Close(next)
+			}
+		}
+	}()
+	marked(func() {
+		for range rounds {
+			unix.Close(mustGet(unix.Open("made", unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, 0o644)))
+			must(unix.Unlink("made"))
+		}
+	})
+}
+
+// swapPath truncates a name that keeps changing between "a" and "b", each time
+// to a new length, and prints which of the two it was.
+func swapPath(rounds int) {
+	a := mustGet(unix.Open("a", unix.O_CREAT|unix.O_RDWR, 0o644))
+	mustGet(unix.Open("b", unix.O_CREAT|unix.O_RDWR, 0o644))
+	var name atomic.Uint32 // one letter and a NUL
+	name.Store('a')
+	go func() {
+		runtime.LockOSThread()
+		for {
+			name.Store('b')
+			name.Store('a')
+		}
+	}()
+	truth := make([]byte, rounds)
+	marked(func() {
+		for i := range truth {
+			size := int64(i + 1)
+			if _, _, errno := unix.Syscall(unix.SYS_TRUNCATE, uintptr(unsafe.Pointer(&name)), uintptr(size), 0); errno != 0 {
+				panic(errno)
+			}
+			if truth[i] = 'b'; mustGet(unix.Seek(a, 0, unix.SEEK_END)) == size {
+				truth[i] = 'a'
+			}
+		}
+	})
+	mustGet(fmt.Fprintf(os.Stdout, "%s", truth))
+}
