@@ -87,7 +87,7 @@ type reply struct {
 // A Greeting holds the sockets that only a privileged init can make.
 type Greeting struct {
 	Queries    net.PacketConn // DNS over UDP
-	TCPQueries net.Listener
+	TCPQueries *net.TCPListener
 	// Resets yields the IP packets that refuse a connection to a stand-in. It
 	// is nil when the plan reaches no host.
 	Resets *os.File
@@ -125,7 +125,7 @@ func (l *Link) greeting() (g Greeting, err error) {
 	defer udp.Close()
 	defer tcp.Close()
 	if g.Queries, err = net.FilePacketConn(udp); err == nil {
-		if g.TCPQueries, err = net.FileListener(tcp); err != nil {
+		if g.TCPQueries, err = tcpListener(tcp); err != nil {
 			g.Queries.Close()
 		}
 	}
@@ -216,6 +216,10 @@ func (l *Link) Listen(at netip.AddrPort) (*net.TCPListener, error) {
 	if err != nil {
 		return nil, err
 	}
+	return tcpListener(file)
+}
+
+func tcpListener(file *os.File) (*net.TCPListener, error) {
 	listener, err := net.FileListener(file)
 	tcp, ok := listener.(*net.TCPListener)
 	if !ok {

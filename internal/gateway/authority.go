@@ -1,0 +1,136 @@
+//go:build linux
+
+package gateway
+
+import (
+	"cmp"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Where a sandbox finds the authorities that it trusts.
+const (
+	bundlePath = "/run/tenon/ca-bundle.pem" // the system's and the extra ones
+	extraPath  = "/run/tenon/ca-extra.pem"
+)
+
+// authorityKeys is a sandbox's certificate authority, in DER. It exists in
+// memory only, and no program outside that sandbox trusts it.
+type authorityKeys struct {
+	Certificate []byte
+	Key         []byte
+}
+
+// newAuthority makes an authority that can vouch for the credentials' hosts
+// and for no others.
+func newAuthority(credentials []credential) (*authorityKeys, error) {
+	var domains []string
+	for _, c := range credentials {
+		for _, rule := range c.Hosts {
+			domains = append(domains, strings.TrimPrefix(rule.Host, "*."))
+		}
+		for _, endpoint := range c.Refresh {
+			to, _ := refreshEndpoint(endpoint)
+			domains = append(domains, to.host)
+		}
+	}
+	slices.Sort(domains)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:                     pkix.Name{CommonName: "Tenon sandbox authority"},
+		NotBefore:                   time.Now().Add(-time.Hour),
+		NotAfter:                    time.Now().AddDate(5, 0, 0),
+		KeyUsage:                    x509.KeyUsageCertSign,
+		BasicConstraintsValid:       true,
+		IsCA:                        true,
+		MaxPathLenZero:              true,
+		PermittedDNSDomainsCritical: true,
+		PermittedDNSDomains:         slices.Compact(domains),
+		ExcludedIPRanges: []*net.IPNet{
+			{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)},
+			{IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)},
+		},
+	}
+	keys := &authorityKeys{}
+	if keys.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err != nil {
+		return nil, err
+	}
+	keys.Key, err = x509.MarshalECPrivateKey(key)
+	return keys, err
+}
+
+func (a *authorityKeys) pem() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.Certificate})
+}
+
+// issue makes a server certificate for host.
+func (a *authorityKeys) issue(host string) (*tls.Certificate, error) {
+	issuer, issuerErr := x509.ParseCertificate(a.Certificate)
+	issuerKey, keyErr := x509.ParseECPrivateKey(a.Key)
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err := cmp.Or(issuerErr, keyErr, err); err != nil {
+		return nil, err
+	}
+	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject:     pkix.Name{Organization: []string{"Tenon gateway"}},
+		DNSNames:    []string{host},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().AddDate(0, 0, 30),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, issuer, key.Public(), issuerKey)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := x509.ParseCertificate(leaf)
+	return &tls.Certificate{Certificate: [][]byte{leaf}, PrivateKey: key, Leaf: parsed}, err
+}
+
+// trust makes the sandbox's programs trust extra, beside all that they trust
+// outside.
+func (p *Prepared) trust(extra []byte, sources Sources) {
+	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
+		if path := getenv(sources.Env, name); filepath.IsAbs(path) && sources.Files.Read != nil {
+			// The programs that read these variables pass over a missing file too.
+			own, _ := sources.Files.Read(path)
+			extra = append(extra, certificatesIn(own)...)
+		}
+	}
+	p.Files = map[string][]byte{extraPath: extra, bundlePath: extra}
+	for _, path := range []string{
+		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+	} {
+		if system, err := os.ReadFile(path); err == nil {
+			p.Files[bundlePath] = slices.Concat(system, []byte("\n"), extra)
+			break
+		}
+	}
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE"} {
+		p.Env = append(p.Env, name+"="+bundlePath)
+	}
+	p.Env = append(p.Env, "NODE_EXTRA_CA_CERTS="+extraPath)
+}
+
+// certificatesIn drops all else that a PEM file holds, such as private keys.
+func certificatesIn(file []byte) (certificates []byte) {
+	for block, rest := pem.Decode(file); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	return certificates
+}

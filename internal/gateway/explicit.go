@@ -1,0 +1,88 @@
+//go:build linux
+
+package gateway
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/gateway/inside"
+	"github.com/tenon-project/tenon/internal/plaintext"
+)
+
+func explicitProxyAddress() netip.AddrPort { return netip.AddrPortFrom(inside.Resolver(), 15053) }
+
+// serveProxyClient serves a client that names its destination in a CONNECT
+// or in an absolute URL.
+func (s *session) serveProxyClient(c *connection) {
+	in := bufio.NewReader(c.client)
+	if _, err := in.Peek(1); err != nil {
+		return
+	}
+	to, replay, err := readProxyRequest(in)
+	if err != nil {
+		refused := &refusal{rule: ruleMalformed, detail: "the explicit proxy takes CONNECT, or an http:// URL"}
+		s.recordRefusal(audit.KindConnect, refused)
+		sendRefusalPage(c.client, in, http.StatusForbidden, refused)
+		return
+	}
+	c.mu.Lock()
+	c.to = to
+	c.mu.Unlock()
+
+	established := []byte("HTTP/1.1 200 Connection established\r\n\r\n")
+	if replay != nil {
+		// All that is pending must sit in one buffer, since splicing bypasses it.
+		buffered, _ := in.Peek(in.Buffered())
+		replay, established = append(replay, buffered...), nil
+		in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(replay), c.client), len(replay)+4096)
+		_, _ = in.Peek(len(replay))
+	}
+	if err := s.connect(c, in, established); err != nil {
+		status := http.StatusBadGateway
+		if _, refused := errors.AsType[*refusal](err); refused {
+			status = http.StatusForbidden
+		}
+		sendRefusalPage(c.client, in, status, err)
+	}
+}
+
+// readProxyRequest returns, for all but CONNECT, the head to send the server.
+func readProxyRequest(in *bufio.Reader) (to destination, replay []byte, err error) {
+	head, err := readHead(in, nil)
+	if err != nil {
+		return to, nil, err
+	}
+	request, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(head)))
+	if err != nil {
+		return to, nil, err
+	}
+	tunnel := request.Method == http.MethodConnect
+	to, ok := parseDestination(request.URL.Host, 80)
+	if !ok || len(to.host) > 253 || !tunnel && request.URL.Scheme != "http" {
+		return to, nil, errMalformed
+	}
+	to.host = plaintext.Line(to.host)
+	if tunnel {
+		return to, nil, nil
+	}
+	replay = fmt.Appendf(nil, "%s %s %s\r\n", request.Method, request.URL.RequestURI(), request.Proto)
+	// The client's next request may be for another host.
+	upgrade := request.Header.Get("Upgrade") != ""
+	if !upgrade {
+		replay = append(replay, "Connection: close\r\n"...)
+	}
+	_, fields, _ := bytes.Cut(head, []byte("\n"))
+	for line := range bytes.Lines(fields) {
+		if !hasFoldedPrefix(line, "proxy-") && (upgrade || !hasFoldedPrefix(line, "connection:")) {
+			replay = append(replay, line...)
+		}
+	}
+	return to, replay, nil
+}

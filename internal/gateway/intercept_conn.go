@@ -1,0 +1,96 @@
+//go:build linux
+
+package gateway
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"net/http"
+	"time"
+)
+
+// transportTo returns a transport whose connections end with ctx.
+func (d *dialer) transportTo(ctx context.Context, to destination) *http.Transport {
+	return &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			conn, _, err := d.dial(ctx, to)
+			if err != nil {
+				return nil, err
+			}
+			return &tiedConn{Conn: conn, ctx: ctx, untie: context.AfterFunc(ctx, func() { conn.Close() })}, nil
+		},
+		TLSClientConfig:       d.tlsConfig(to.host),
+		TLSHandshakeTimeout:   dialTimeout,
+		ExpectContinueTimeout: time.Second,
+		IdleConnTimeout:       90 * time.Second,
+		ForceAttemptHTTP2:     true,
+	}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// countedClient is c's client, with the bytes that were read ahead.
+type countedClient struct {
+	net.Conn
+	in *bufio.Reader
+	c  *connection
+}
+
+func (cc *countedClient) Read(p []byte) (int, error) {
+	n, err := cc.in.Read(p)
+	cc.c.sent.Add(int64(n))
+	return n, err
+}
+
+func (cc *countedClient) Write(p []byte) (int, error) {
+	n, err := cc.Conn.Write(p)
+	cc.c.received.Add(int64(n))
+	return n, err
+}
+
+func (cc *countedClient) Close() error {
+	cc.c.close()
+	return nil
+}
+
+// tiedConn sends nothing from the moment that ctx ends, so that no request in
+// flight outruns a taint.
+type tiedConn struct {
+	net.Conn
+	ctx   context.Context
+	untie func() bool
+}
+
+func (t *tiedConn) Write(p []byte) (int, error) {
+	if t.ctx.Err() != nil {
+		return 0, net.ErrClosed
+	}
+	return t.Conn.Write(p)
+}
+
+func (t *tiedConn) Close() error {
+	t.untie()
+	return t.Conn.Close()
+}
+
+// oneClient is a listener that yields one connection.
+type oneClient struct {
+	client net.Conn
+	taken  bool
+	done   <-chan struct{}
+}
+
+func (l *oneClient) Accept() (net.Conn, error) {
+	if !l.taken {
+		l.taken = true
+		return l.client, nil
+	}
+	<-l.done
+	return nil, net.ErrClosed
+}
+
+func (l *oneClient) Close() error   { return nil }
+func (l *oneClient) Addr() net.Addr { return l.client.LocalAddr() }

@@ -1,0 +1,279 @@
+//go:build linux
+
+package gateway
+
+import (
+	"container/list"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/gateway/inside"
+)
+
+// maxNameListeners bounds the listeners that stand for names. Past it, the
+// name that was looked up longest ago loses its address until it is looked up
+// again.
+const maxNameListeners = 2048
+
+// listeners holds the sockets on which a session accepts connections.
+type listeners struct {
+	s         *session
+	accepting sync.WaitGroup
+	fixed     []*net.TCPListener
+	// everywhere holds the ports on which one listener takes every address.
+	everywhere map[netip.AddrPort]bool
+
+	mu     sync.Mutex // guards what follows; held while a name's ports are opened
+	closed bool
+	last   netip.Addr
+	count  int
+	recent list.List // of *standIn, the latest first
+	byName map[string]*list.Element
+	byAddr map[netip.Addr]string
+}
+
+// A standIn is the address that a name has inside.
+type standIn struct {
+	name      string
+	addr      netip.Addr
+	listeners []*net.TCPListener
+}
+
+func newListeners(s *session) *listeners {
+	return &listeners{
+		s: s, last: inside.StandIns().Addr(), everywhere: map[netip.AddrPort]bool{},
+		byName: map[string]*list.Element{}, byAddr: map[netip.Addr]string{},
+	}
+}
+
+// fixedAddresses lists where the sandbox connects with no look-up first. A
+// range is listed as the unspecified address.
+func (c config) fixedAddresses() []netip.AddrPort {
+	var addresses []netip.AddrPort
+	for _, rule := range slices.Concat(c.Network.Allow, c.Network.Ask) {
+		var hosts []netip.Addr
+		switch prefix, isAddress := rule.Prefix(); {
+		case rule.Host == "localhost":
+			hosts = loopbacks()
+		case !isAddress:
+		case prefix.IsSingleIP():
+			hosts = []netip.Addr{prefix.Addr()}
+		default:
+			hosts = []netip.Addr{unspecified(prefix.Addr())}
+		}
+		for _, host := range hosts {
+			for _, port := range rule.Ports {
+				addresses = append(addresses, netip.AddrPortFrom(host, port))
+			}
+		}
+	}
+	slices.SortFunc(addresses, netip.AddrPort.Compare)
+	return slices.Compact(addresses)
+}
+
+// listensAtOnce reports whether a command could connect before any look-up.
+func (c config) listensAtOnce() bool {
+	return c.Network.ExplicitProxy || len(c.Network.Publish) > 0 || len(c.fixedAddresses()) > 0
+}
+
+func unspecified(like netip.Addr) netip.Addr {
+	if like.Is4() {
+		return netip.IPv4Unspecified()
+	}
+	return netip.IPv6Unspecified()
+}
+
+func (l *listeners) covered(at netip.AddrPort) bool {
+	return l.everywhere[netip.AddrPortFrom(unspecified(at.Addr()), at.Port())]
+}
+
+func (l *listeners) openFixed() error {
+	s := l.s
+	// The unspecified address sorts first.
+	for _, at := range s.fixedAddresses() {
+		if l.covered(at) {
+			continue
+		}
+		listener, err := s.link.Listen(at)
+		if at.Addr() == netip.IPv6Loopback() && errors.Is(err, unix.EAFNOSUPPORT) {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("listen on %s in the sandbox: %w", at, err)
+		}
+		l.everywhere[at] = at.Addr().IsUnspecified()
+		l.fixed = append(l.fixed, listener)
+		l.accept(listener, l.outbound)
+	}
+	if s.Network.ExplicitProxy {
+		listener, err := s.link.Listen(explicitProxyAddress())
+		if err != nil {
+			return fmt.Errorf("open the explicit proxy in the sandbox: %w", err)
+		}
+		l.fixed = append(l.fixed, listener)
+		l.accept(listener, func(client *net.TCPConn) { s.spawn(client, destination{}, false, s.serveProxyClient) })
+	}
+	for _, port := range s.Network.Publish {
+		to := destination{host: "localhost", port: port.Sandbox}
+		for _, addr := range loopbacks() {
+			listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port.Host)))
+			if addr.Is6() && (errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.EADDRNOTAVAIL)) {
+				continue
+			} else if err != nil {
+				return fmt.Errorf("publish port %d: %w\nhint: --publish HOSTPORT:%d takes another port of the host", port.Host, err, port.Sandbox)
+			}
+			l.fixed = append(l.fixed, listener)
+			l.accept(listener, func(client *net.TCPConn) { s.spawn(client, to, true, s.servePublished) })
+		}
+	}
+	return nil
+}
+
+// outbound serves a connection by the address that the sandbox dialled.
+func (l *listeners) outbound(client *net.TCPConn) {
+	local, _ := client.LocalAddr().(*net.TCPAddr)
+	l.s.spawn(client, l.destinationAt(local.AddrPort()), false, l.s.serveTransparent)
+}
+
+func (l *listeners) destinationAt(at netip.AddrPort) destination {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if name, ok := l.byAddr[at.Addr().Unmap()]; ok {
+		return destination{host: name, port: at.Port()}
+	}
+	return destination{host: hostOfAddress(at.Addr()), port: at.Port()}
+}
+
+// standInFor returns the address of an allowed name, with a listener on each
+// of its ports. An address is never given to a second name.
+func (l *listeners) standInFor(name string) (addr netip.Addr, fresh bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if element, ok := l.byName[name]; ok {
+		l.recent.MoveToFront(element)
+		return element.Value.(*standIn).addr, false, nil
+	}
+	if l.closed || !inside.StandIns().Contains(l.last.Next()) {
+		return addr, false, errors.New("no stand-in address is left")
+	}
+	l.last = l.last.Next()
+	in := &standIn{name: name, addr: l.last}
+	for _, port := range l.portsOf(name) {
+		at := netip.AddrPortFrom(in.addr, port)
+		if l.covered(at) {
+			continue
+		}
+		listener, err := l.s.link.Listen(at)
+		if errors.Is(err, unix.EADDRINUSE) {
+			if l.s.Network.Judge(name, port).Allowed {
+				l.s.recordRefusal(audit.KindConnect, &refusal{
+					to: destination{name, port}, rule: "port in use inside the sandbox", detail: "bind that server to 127.0.0.1, not to every address",
+				})
+			}
+			continue
+		} else if err != nil {
+			closeListeners(in.listeners)
+			return addr, false, fmt.Errorf("listen on port %d in the sandbox: %w", port, err)
+		}
+		in.listeners = append(in.listeners, listener)
+		l.accept(listener, l.outbound)
+	}
+	l.byName[name], l.byAddr[in.addr] = l.recent.PushFront(in), name
+	for l.count += 1 + len(in.listeners); l.count > maxNameListeners && l.recent.Len() > 1; {
+		oldest := l.recent.Remove(l.recent.Back()).(*standIn)
+		closeListeners(oldest.listeners)
+		l.count -= 1 + len(oldest.listeners)
+		delete(l.byName, oldest.name)
+		delete(l.byAddr, oldest.addr)
+	}
+	return in.addr, true, nil
+}
+
+// portsOf includes port 80 even where it is refused, so that the refusal can
+// be a page that names the rule.
+func (l *listeners) portsOf(name string) []uint16 {
+	network, ports := l.s.Network, []uint16{80}
+	for _, rule := range slices.Concat(network.Allow, network.Ask) {
+		if !rule.Matches(name, 0) {
+			continue
+		}
+		for _, port := range rule.Ports {
+			if passage := network.Judge(name, port); (passage.Allowed || passage.Ask) && !slices.Contains(ports, port) {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+// accept passes listener's connections to serve. A deadline ends it, after
+// the connections that wait: a program may send its last bytes and exit
+// before they are accepted.
+func (l *listeners) accept(listener *net.TCPListener, serve func(*net.TCPConn)) {
+	l.accepting.Go(func() {
+		defer listener.Close()
+		for {
+			client, err := listener.AcceptTCP()
+			switch {
+			case err == nil:
+				serve(client)
+			case errors.Is(err, os.ErrDeadlineExceeded):
+				acceptWaiting(listener, serve)
+				return
+			case errors.Is(err, net.ErrClosed):
+				return
+			default: // out of descriptors or memory
+				time.Sleep(50 * time.Millisecond)
+			}
+		}
+	})
+}
+
+func acceptWaiting(listener *net.TCPListener, serve func(*net.TCPConn)) {
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(listening uintptr) {
+		for range unix.SOMAXCONN {
+			fd, _, err := unix.Accept4(int(listening), unix.SOCK_CLOEXEC)
+			if err != nil {
+				return
+			}
+			file := os.NewFile(uintptr(fd), "client")
+			conn, _ := net.FileConn(file)
+			file.Close()
+			if client, ok := conn.(*net.TCPConn); ok {
+				serve(client)
+			}
+		}
+	})
+}
+
+func (l *listeners) close() {
+	l.mu.Lock()
+	l.closed = true
+	all := slices.Clone(l.fixed)
+	for element := l.recent.Front(); element != nil; element = element.Next() {
+		all = append(all, element.Value.(*standIn).listeners...)
+	}
+	l.mu.Unlock()
+	for _, listener := range all {
+		_ = listener.SetDeadline(time.Unix(1, 0))
+	}
+	l.accepting.Wait()
+}
+
+func closeListeners(listeners []*net.TCPListener) {
+	for _, listener := range listeners {
+		listener.Close()
+	}
+}

@@ -1,0 +1,174 @@
+//go:build linux
+
+package gateway
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tenon-project/tenon/policy"
+)
+
+// Sources says where [Prepare] finds what a plan only names.
+type Sources struct {
+	// Env is the caller's unfiltered environment.
+	Env []string
+	// ProxyEnv gives HTTPS_PROXY and NO_PROXY when the plan names no proxy. A
+	// service passes its own environment, never a client's.
+	ProxyEnv []string
+	// Stored looks up one of the principal's secrets.
+	Stored func(name string) (value string, found bool, err error)
+	Files  UserFiles
+}
+
+// Prepared is what a sandbox needs before it starts. None of its exported
+// fields holds a secret.
+type Prepared struct {
+	// Files and WritableFiles are shown to the sandbox, by path. Changes to the
+	// second kind stay inside.
+	Files         map[string][]byte
+	WritableFiles map[string][]byte
+	// Env is added to the command's environment.
+	Env []string
+
+	config  config
+	signIns signInStore
+}
+
+// config is all that a session needs. It holds real secrets.
+type config struct {
+	Network     policy.Network
+	Proxy       upstreamProxy
+	Credentials []credential
+	Authority   *authorityKeys
+}
+
+// A credential is a secret of the plan whose hosts the gateway intercepts.
+// With no Value and no SignIn, only its request rules apply.
+type credential struct {
+	policy.Secret
+	Value  string
+	SignIn bool
+}
+
+// Prepare gathers a plan's secrets and makes its certificate authority. It
+// does no I/O for a plan that has no secrets and trusts no extra authority.
+func Prepare(plan policy.Plan, sources Sources) (*Prepared, error) {
+	p := &Prepared{config: config{Network: plan.Network}, signIns: newSignInFiles(plan, sources.Files)}
+	var err error
+	if p.config.Proxy, err = findProxy(plan.Network, sources); err != nil {
+		return nil, err
+	}
+	for _, secret := range plan.Network.Secrets {
+		if err := p.addSecret(plan, secret, sources); err != nil {
+			return nil, fmt.Errorf("secret %q: %w", secret.Name, err)
+		}
+	}
+	trusted := []byte(plan.Network.Trust + "\n")
+	if len(p.config.Credentials) > 0 {
+		if p.config.Authority, err = newAuthority(p.config.Credentials); err != nil {
+			return nil, fmt.Errorf("make the sandbox's certificate authority: %w", err)
+		}
+		trusted = append(trusted, p.config.Authority.pem()...)
+	}
+	if len(trusted) > 1 {
+		p.trust(trusted, sources)
+	}
+	if plan.Network.ExplicitProxy {
+		proxy, direct := "http://"+explicitProxyAddress().String(), "localhost,127.0.0.1,::1"
+		p.Env = append(p.Env, "HTTP_PROXY="+proxy, "http_proxy="+proxy, "HTTPS_PROXY="+proxy, "https_proxy="+proxy,
+			"NO_PROXY="+direct, "no_proxy="+direct, "NODE_USE_ENV_PROXY=1")
+	}
+	return p, nil
+}
+
+func (p *Prepared) addSecret(plan policy.Plan, secret policy.Secret, sources Sources) (err error) {
+	c := credential{Secret: secret}
+	if secret.File != "" {
+		c.SignIn, err = p.addSignIn(plan, secret)
+	} else {
+		c.Value, err = secretValue(secret, sources)
+	}
+	if err != nil {
+		return err
+	}
+	if c.Value != "" && secret.Env != "" {
+		p.Env = append(p.Env, secret.Env+"="+placeholder(secret.Name))
+	}
+	if c.Value != "" || c.SignIn || len(secret.Requests) > 0 {
+		p.config.Credentials = append(p.config.Credentials, c)
+	}
+	return nil
+}
+
+func secretValue(secret policy.Secret, sources Sources) (string, error) {
+	value := strings.TrimSpace(getenv(sources.Env, secret.Env))
+	if value == "" && sources.Stored != nil {
+		var err error
+		if value, _, err = sources.Stored(secret.Name); err != nil {
+			return "", err
+		}
+	}
+	switch {
+	case value == "" && !secret.Optional && secret.Env != "":
+		return "", fmt.Errorf("it has no value\nhint: run `tenon secret set %s`, or export %s", secret.Name, secret.Env)
+	case value == "" && !secret.Optional:
+		return "", fmt.Errorf("it has no value\nhint: run `tenon secret set %s`", secret.Name)
+	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }):
+		return "", errors.New("its value holds a line break or another control character, which no header can carry")
+	}
+	return value, nil
+}
+
+// placeholder is what a sandbox holds instead of a secret. It is the same in
+// every run, since agents remember which keys their user has approved, and it
+// is valid base64url so that it can stand for a JWT's signature.
+func placeholder(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return "tenon-placeholder-" + hex.EncodeToString(sum[:13])
+}
+
+func getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
+		if key, value, _ := strings.Cut(entry, "="); key == name && name != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+func findProxy(network policy.Network, sources Sources) (upstreamProxy, error) {
+	proxy := upstreamProxy{URL: network.Proxy, NoProxy: strings.Join(network.NoProxy, ",")}
+	if len(network.Allow)+len(network.Ask) == 0 {
+		return upstreamProxy{}, nil
+	}
+	if env := sources.ProxyEnv; proxy.URL == "" {
+		proxy.URL = cmp.Or(getenv(env, "HTTPS_PROXY"), getenv(env, "https_proxy"), getenv(env, "HTTP_PROXY"), getenv(env, "http_proxy"))
+		proxy.NoProxy += "," + cmp.Or(getenv(env, "NO_PROXY"), getenv(env, "no_proxy"))
+	}
+	if proxy.URL == "" || network.ProxySecret == "" {
+		return proxy, nil
+	}
+	login, err := secretValue(policy.Secret{Name: network.ProxySecret}, sources)
+	if err != nil {
+		return upstreamProxy{}, fmt.Errorf("the proxy's secret %q: %w", network.ProxySecret, err)
+	}
+	proxy.Login = login
+	return proxy, nil
+}
+
+// refreshEndpoint returns the host, port and path of a token endpoint.
+func refreshEndpoint(endpoint string) (to destination, path string) {
+	parsed, err := url.Parse(endpoint)
+	if err != nil {
+		return destination{}, ""
+	}
+	to, _ = parseDestination(parsed.Host, 443)
+	return to, parsed.Path
+}

@@ -1,0 +1,292 @@
+//go:build linux
+
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/policy"
+)
+
+const (
+	// processName is the gateway's argv[0], and the account that it runs as
+	// where there is one.
+	processName = "tenon-gateway"
+	// Without that account it takes a uid from here: above those that useradd
+	// gives out, and below systemd's dynamic users.
+	firstSpareUID, lastSpareUID = 60990, 61183
+	// callTimeout bounds every call to the process. It outlasts a token refresh.
+	callTimeout = dialTimeout + 15*time.Second
+)
+
+// A Process is the [Gateway] of service mode: this program, executed again
+// under a uid of its own. It starts with the first sandbox and ends with the
+// last one after [Process.Close], so it outlives a restart of the service.
+type Process struct {
+	dir *os.File
+
+	mu     sync.Mutex // guards what follows
+	socket string
+	hold   *os.File // closing it tells the process that no more sandboxes come
+	exited chan struct{}
+	pid    int
+}
+
+// OpenProcess returns a gateway whose sockets are kept in dir, which it makes
+// for this user alone. The program's main must call [RunProcessIfAsked].
+func OpenProcess(dir string) (*Process, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	handle, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Process{dir: handle}, nil
+}
+
+// Close lets the process end once its sandboxes have.
+func (p *Process) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hold != nil {
+		p.hold.Close()
+	}
+	return p.dir.Close()
+}
+
+// path goes through a descriptor, as a socket's address holds 107 bytes.
+func (p *Process) path(name string) string {
+	return "/proc/self/fd/" + strconv.Itoa(int(p.dir.Fd())) + "/" + name
+}
+
+func (p *Process) dial(socket string) (*net.UnixConn, error) {
+	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: p.path(socket)})
+}
+
+// connect starts the process if it is not running.
+func (p *Process) connect() (*net.UnixConn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hold != nil {
+		if conn, err := p.dial(p.socket); !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, unix.ENOENT) {
+			return conn, err
+		}
+		p.hold.Close()
+		p.hold = nil
+	}
+	if err := p.start(); err != nil {
+		return nil, err
+	}
+	return p.dial(p.socket)
+}
+
+func (p *Process) start() error {
+	for _, conn := range p.earlierProcesses() {
+		conn.Close()
+	}
+	socket := "gateway-" + rand.Text()[:10] + ".sock"
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: p.path(socket)})
+	if err != nil {
+		return err
+	}
+	listener.SetUnlinkOnClose(false)
+	defer listener.Close()
+	if err := os.Chmod(p.path(socket), 0o600); err != nil {
+		return err
+	}
+	listening, err := listener.File()
+	if err != nil {
+		return err
+	}
+	defer listening.Close()
+	held, hold, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{processName}, Dir: "/", ExtraFiles: []*os.File{listening, held},
+		Env:         []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE"), "SSL_CERT_DIR=" + os.Getenv("SSL_CERT_DIR")},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr.Credential, err = processAccount()
+	}
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		hold.Close()
+		return fmt.Errorf("%w\nhint: the gateway runs as another user, who must be able to execute this program", err)
+	}
+	exited := make(chan struct{})
+	p.socket, p.hold, p.pid, p.exited = socket, hold, cmd.Process.Pid, exited
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait()
+	}()
+	return nil
+}
+
+func processAccount() (*syscall.Credential, error) {
+	if account, err := user.Lookup(processName); err == nil {
+		uid, uidErr := strconv.ParseUint(account.Uid, 10, 32)
+		gid, gidErr := strconv.ParseUint(account.Gid, 10, 32)
+		if uidErr != nil || gidErr != nil || uid == 0 || gid == 0 {
+			return nil, fmt.Errorf("the account %s must not be root's", processName)
+		}
+		return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, nil
+	}
+	for id := firstSpareUID; id <= lastSpareUID; id++ {
+		_, userErr := user.LookupId(strconv.Itoa(id))
+		if _, groupErr := user.LookupGroupId(strconv.Itoa(id)); userErr != nil && groupErr != nil {
+			return &syscall.Credential{Uid: uint32(id), Gid: uint32(id)}, nil
+		}
+	}
+	return nil, fmt.Errorf("no uid is free, and there is no account %s", processName)
+}
+
+// earlierProcesses connects to each gateway that still runs, and removes the
+// sockets of the others.
+func (p *Process) earlierProcesses() (conns []*net.UnixConn) {
+	entries, _ := os.ReadDir(p.path(""))
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, "gateway-") && strings.HasSuffix(name, ".sock") {
+			if conn, err := p.dial(name); err == nil {
+				conns = append(conns, conn)
+			} else if errors.Is(err, unix.ECONNREFUSED) {
+				_ = os.Remove(p.path(name))
+			}
+		}
+	}
+	return conns
+}
+
+// Attach implements [Gateway].
+func (p *Process) Attach(id string, prepared *Prepared, link *os.File, hooks Hooks) (Session, error) {
+	defer link.Close()
+	conn, err := p.connect()
+	if err != nil {
+		return nil, fmt.Errorf("start the gateway: %w", err)
+	}
+	if _, _, err := conn.WriteMsgUnix([]byte{protocolVersion}, unix.UnixRights(int(link.Fd())), nil); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("reach the gateway: %w", err)
+	}
+	remote := newRemoteSession(conn, hooks, prepared.signIns)
+	request := message{Op: opAttach, Name: id, Config: &prepared.config}
+	if prepared.config.listensAtOnce() {
+		err = remote.call(request)
+	} else {
+		// A look-up waits in its socket until the gateway gets to it.
+		err = remote.send(request)
+	}
+	if err != nil {
+		remote.hangUp()
+		return nil, err
+	}
+	remote.attached.Store(true)
+	return remote, nil
+}
+
+// Resume takes up a sandbox that an earlier run of the service attached. The
+// events that it missed are recorded first.
+func (p *Process) Resume(id string, plan policy.Plan, files UserFiles, hooks Hooks) (Session, error) {
+	var found *remoteSession
+	for _, conn := range p.earlierProcesses() {
+		remote := newRemoteSession(conn, hooks, newSignInFiles(plan, files))
+		if _, err := conn.Write([]byte{protocolVersion}); found == nil && err == nil && remote.call(message{Op: opResume, Name: id}) == nil {
+			found = remote
+		} else {
+			remote.hangUp()
+		}
+	}
+	if found == nil {
+		return nil, fmt.Errorf("no gateway serves sandbox %s any more", id)
+	}
+	found.attached.Store(true)
+	return found, nil
+}
+
+// A remoteSession is the service's end of a session in the process. The
+// process parses what sandboxes send, so it is not trusted here: it speaks for
+// this sandbox's network alone.
+type remoteSession struct {
+	*peer
+	attached atomic.Bool
+	done     chan struct{}
+}
+
+func newRemoteSession(conn *net.UnixConn, hooks Hooks, signIns signInStore) *remoteSession {
+	r := &remoteSession{peer: newPeer(conn), done: make(chan struct{})}
+	record := func(e audit.Event) {
+		if slices.Contains([]audit.Kind{audit.KindDNS, audit.KindConnect, audit.KindHTTP, audit.KindLoss}, e.Kind) {
+			hooks.Record(audit.Event{
+				Time: e.Time, Kind: e.Kind, Verdict: e.Verdict, Rule: e.Rule, Host: e.Host, Port: e.Port, Target: e.Target,
+				Status: e.Status, Count: e.Count, Sent: e.Sent, Received: e.Received, Detail: e.Detail,
+			})
+		}
+	}
+	go func() {
+		defer close(r.done)
+		r.run(record, func(ctx context.Context, m message) (reply message, err error) {
+			switch {
+			case m.Op == opAsk && m.Question != nil && hooks.Ask != nil:
+				reply.Answer = hooks.Ask(ctx, *m.Question)
+			case m.Op == opLoad:
+				reply.Data, err = signIns.load(m.Name)
+			case m.Op == opSave:
+				err = signIns.save(m.Name, m.Data)
+			}
+			return reply, err
+		})
+		if r.attached.Load() {
+			record(audit.Event{Time: time.Now(), Kind: audit.KindLoss, Verdict: audit.Deny, Rule: "gateway failure", Detail: "the gateway has ended, and this sandbox has no network"})
+		}
+	}()
+	return r
+}
+
+func (r *remoteSession) call(request message) error {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	// The deadline covers a process that has stopped reading.
+	_ = r.conn.SetWriteDeadline(time.Now().Add(callTimeout))
+	defer func() { _ = r.conn.SetWriteDeadline(time.Time{}) }()
+	_, err := r.peer.call(ctx, request)
+	return err
+}
+
+func (r *remoteSession) hangUp() {
+	r.attached.Store(false)
+	r.conn.Close()
+	<-r.done
+}
+
+// Taint implements [Session].
+func (r *remoteSession) Taint() error { return r.call(message{Op: opTaint}) }
+
+// Close implements [Session].
+func (r *remoteSession) Close() error {
+	defer r.hangUp()
+	return r.call(message{Op: opClose})
+}

@@ -1,0 +1,242 @@
+//go:build linux
+
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/landlock-lsm/go-landlock/landlock"
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/audit"
+)
+
+const (
+	// maxMissedEvents bounds what a session keeps while the service is away.
+	maxMissedEvents = 4096
+	// resumeWait is how long an ended sandbox's missed events are kept.
+	resumeWait = time.Minute
+)
+
+// RunProcessIfAsked never returns if this program was started as the gateway
+// of a [Process].
+func RunProcessIfAsked() {
+	if len(os.Args) != 1 || os.Args[0] != processName {
+		return
+	}
+	if err := runProcess(os.NewFile(3, "listener"), os.NewFile(4, "hold")); err != nil {
+		fmt.Fprintln(os.Stderr, processName+":", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func runProcess(listening, held *os.File) error {
+	if os.Geteuid() == 0 {
+		return errors.New("the gateway never runs as root")
+	}
+	// Its memory holds every principal's secrets.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte(processName), 0)
+	// It reads the resolver's and the authorities' files, wherever they link
+	// to, and never writes or executes one.
+	const readFileAndDir = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	if err := landlock.V1.RestrictPaths(landlock.PathAccess(readFileAndDir, "/")); err != nil {
+		return err
+	}
+	listener, err := net.FileListener(listening)
+	if err != nil {
+		return err
+	}
+	listening.Close()
+	server := &processServer{sessions: map[string]*servedSession{}}
+	go server.accept(listener)
+	_, _ = io.Copy(io.Discard, held)
+	for !server.idle() {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return nil
+}
+
+type processServer struct {
+	mu       sync.Mutex // guards what follows
+	clients  int
+	sessions map[string]*servedSession
+}
+
+func (ps *processServer) idle() bool {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return ps.clients == 0 && len(ps.sessions) == 0
+}
+
+func (ps *processServer) locked(change func()) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	change()
+}
+
+func (ps *processServer) accept(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil { // out of descriptors or memory
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		ps.locked(func() { ps.clients++ })
+		go func() {
+			defer ps.locked(func() { ps.clients-- })
+			defer conn.Close()
+			ps.serve(conn.(*net.UnixConn))
+		}()
+	}
+}
+
+func (ps *processServer) serve(conn *net.UnixConn) {
+	version, control := make([]byte, 1), make([]byte, unix.CmsgSpace(4))
+	_, controlLen, _, _, err := conn.ReadMsgUnix(version, control)
+	if err != nil {
+		return
+	}
+	var link *os.File
+	if messages, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(messages) == 1 {
+		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) > 0 {
+			link = os.NewFile(uintptr(fds[0]), "link")
+			defer link.Close()
+		}
+	}
+	service := newPeer(conn)
+	first, ok := service.receive()
+	if !ok || version[0] != protocolVersion {
+		return
+	}
+	served, err := ps.open(first, link, service)
+	service.reply(first, message{}, err)
+	if err != nil {
+		return
+	}
+	service.run(func(audit.Event) {}, func(_ context.Context, m message) (message, error) {
+		switch m.Op {
+		case opTaint:
+			return message{}, served.session.Taint()
+		case opClose:
+			defer ps.locked(func() { delete(ps.sessions, first.Name) })
+			return message{}, served.session.Close()
+		}
+		return message{}, errors.ErrUnsupported
+	})
+	ps.locked(func() {
+		if ps.sessions[first.Name] == served {
+			go ps.expire(first.Name, served, service)
+		}
+	})
+}
+
+func (ps *processServer) open(first message, link *os.File, service *peer) (served *servedSession, err error) {
+	if first.Op == opAttach && first.Config != nil && link != nil {
+		served = &servedSession{service: service}
+		if served.session, err = startSession(*first.Config, link, Hooks{Record: served.record, Ask: served.ask}, served, systemNetwork()); err == nil {
+			ps.locked(func() { ps.sessions[first.Name] = served })
+		}
+		return served, err
+	}
+	ps.locked(func() { served = ps.sessions[first.Name] })
+	if first.Op != opResume || served == nil {
+		return nil, errors.New("no such sandbox")
+	}
+	served.resume(service)
+	return served, nil
+}
+
+// expire ends a session whose service has left, when its sandbox does.
+func (ps *processServer) expire(id string, served *servedSession, left *peer) {
+	<-served.session.link.Gone()
+	served.session.Close()
+	served.mu.Lock()
+	worthKeeping := len(served.missed) > 0
+	served.mu.Unlock()
+	if worthKeeping {
+		time.Sleep(resumeWait)
+	}
+	if served.current() == left {
+		ps.locked(func() { delete(ps.sessions, id) })
+	}
+}
+
+// A servedSession relays a session's hooks to whichever run of the service is
+// connected. With none, events are kept and questions are refused.
+type servedSession struct {
+	session *session
+
+	mu      sync.Mutex // guards what follows
+	service *peer
+	missed  []audit.Event
+	lost    int64
+}
+
+func (s *servedSession) current() *peer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.service
+}
+
+func (s *servedSession) record(event audit.Event) {
+	for service := s.current(); service.send(message{Op: opEvent, Event: &event}) != nil; service = s.current() {
+		if s.miss(service, event) {
+			return
+		}
+	}
+}
+
+// miss keeps an event, unless another run of the service has taken over.
+func (s *servedSession) miss(left *peer, event audit.Event) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.service != left:
+		return false
+	case len(s.missed) < maxMissedEvents:
+		s.missed = append(s.missed, event)
+	default:
+		s.lost++
+	}
+	return true
+}
+
+func (s *servedSession) resume(service *peer) {
+	s.mu.Lock()
+	s.service.conn.Close()
+	missed, lost := s.missed, s.lost
+	s.service, s.missed, s.lost = service, nil, 0
+	s.mu.Unlock()
+	if lost > 0 {
+		missed = append(missed, audit.Event{Time: time.Now(), Kind: audit.KindLoss, Verdict: audit.Deny, Count: lost, Detail: "network events while the service was away"})
+	}
+	for _, event := range missed {
+		s.record(event)
+	}
+}
+
+func (s *servedSession) ask(ctx context.Context, question Question) Answer {
+	reply, _ := s.current().call(ctx, message{Op: opAsk, Question: &question})
+	return reply.Answer
+}
+
+func (s *servedSession) load(name string) ([]byte, error) {
+	reply, err := s.current().call(context.Background(), message{Op: opLoad, Name: name})
+	return reply.Data, err
+}
+
+func (s *servedSession) save(name string, data []byte) error {
+	_, err := s.current().call(context.Background(), message{Op: opSave, Name: name, Data: data})
+	return err
+}

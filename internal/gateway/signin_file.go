@@ -1,0 +1,219 @@
+//go:build linux
+
+package gateway
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/policy"
+)
+
+// maxUserFile bounds a sign-in file, and a bundle of certificates.
+const maxUserFile = 1 << 20
+
+// UserFiles reads and replaces files with the rights of a sandbox's owner.
+type UserFiles struct {
+	Read  func(path string) ([]byte, error)
+	Write func(path string, data []byte) error
+}
+
+// OwnFiles returns [UserFiles] that act with the calling thread's rights.
+// They follow no link in a path's last component, since a sandbox can write
+// in the directory of its agent's sign-in file.
+func OwnFiles() UserFiles { return UserFiles{Read: readOwnFile, Write: replaceOwnFile} }
+
+func readOwnFile(path string) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxUserFile {
+		return nil, cmp.Or(err, fmt.Errorf("%s is not a regular file of at most 1 MiB", path))
+	}
+	return io.ReadAll(io.LimitReader(file, maxUserFile))
+}
+
+// replaceOwnFile writes in place. A new file, renamed over the old one, would
+// detach the mounts that cover it in every sandbox, and show them the tokens.
+func replaceOwnFile(path string, data []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(data, 0); err == nil {
+		err = errors.Join(file.Truncate(int64(len(data))), file.Sync())
+	}
+	return errors.Join(err, file.Close())
+}
+
+// signInStore reaches the sign-in files of one plan, by their secrets' names.
+type signInStore interface {
+	load(name string) ([]byte, error)
+	save(name string, data []byte) error
+}
+
+type signInFiles struct {
+	files UserFiles
+	paths map[string]string
+}
+
+func newSignInFiles(plan policy.Plan, files UserFiles) signInFiles {
+	store := signInFiles{files: files, paths: map[string]string{}}
+	for _, secret := range plan.Network.Secrets {
+		if secret.File != "" && files.Read != nil {
+			store.paths[secret.Name] = signInPath(plan, secret)
+		}
+	}
+	return store
+}
+
+func signInPath(plan policy.Plan, secret policy.Secret) string {
+	if rest, inHome := strings.CutPrefix(secret.File, "~/"); inHome {
+		return filepath.Join(plan.Home, rest)
+	}
+	return filepath.Clean(secret.File)
+}
+
+func (s signInFiles) load(name string) ([]byte, error) {
+	if s.paths[name] == "" {
+		return nil, fs.ErrNotExist
+	}
+	return s.files.Read(s.paths[name])
+}
+
+func (s signInFiles) save(name string, data []byte) error {
+	if s.paths[name] == "" {
+		return fs.ErrNotExist
+	}
+	return s.files.Write(s.paths[name], data)
+}
+
+// addSignIn gives the sandbox a copy of a sign-in file with placeholders for
+// its tokens. It returns false when the user is not signed in.
+func (p *Prepared) addSignIn(plan policy.Plan, secret policy.Secret) (bool, error) {
+	path := signInPath(plan, secret)
+	data, err := p.signIns.load(secret.Name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, fmt.Errorf("read the sign-in file: %w", err)
+	}
+	file, ok := parseSignInFile(data)
+	if !ok && secret.Optional {
+		return false, nil
+	} else if !ok {
+		return false, fmt.Errorf("%s holds no access and refresh token\nhint: sign in with the agent first", path)
+	}
+	file.holder.hideTokens(secret.Name)
+	if p.WritableFiles == nil {
+		p.WritableFiles = map[string][]byte{}
+	}
+	p.WritableFiles[path], err = file.marshal()
+	return true, err
+}
+
+// A jsonObject keeps the fields that it does not know as they were.
+type jsonObject map[string]json.RawMessage
+
+// The spellings of each token's field.
+var (
+	accessFields  = []string{"access_token", "accessToken"}
+	refreshFields = []string{"refresh_token", "refreshToken"}
+	idFields      = []string{"id_token", "idToken"}
+)
+
+func (o jsonObject) text(names []string) (value string) {
+	for _, name := range names {
+		if json.Unmarshal(o[name], &value) == nil && value != "" {
+			break
+		}
+	}
+	return value
+}
+
+// replace sets those of the named fields that o has.
+func replace[T string | int64](o jsonObject, names []string, value T) {
+	for _, name := range names {
+		if _, present := o[name]; present {
+			o[name], _ = json.Marshal(value)
+		}
+	}
+}
+
+// hideTokens puts placeholders in the place of o's tokens. Agents read their
+// account and its expiry from a JWT's claims, so it loses only its signature.
+func (o jsonObject) hideTokens(name string) {
+	hide := func(fields []string, stands string, keepClaims bool) {
+		token := o.text(fields)
+		if keepClaims && strings.HasPrefix(token, "eyJ") && strings.Count(token, ".") == 2 {
+			stands = token[:strings.LastIndexByte(token, '.')+1] + stands
+		}
+		if token != "" {
+			replace(o, fields, stands)
+		}
+	}
+	hide(accessFields, placeholder(name), true)
+	hide(idFields, placeholder(name+" id"), true)
+	hide(refreshFields, refreshPlaceholder(name), false)
+}
+
+func refreshPlaceholder(name string) string { return placeholder(name + " refresh") }
+
+// A signInFile is a JSON object that holds OAuth tokens, itself or in one of
+// its fields.
+type signInFile struct {
+	top    jsonObject
+	holder jsonObject
+	field  string // of top, unless top is the holder
+}
+
+func parseSignInFile(data []byte) (file signInFile, ok bool) {
+	holds := func(o jsonObject) bool { return o.text(accessFields) != "" && o.text(refreshFields) != "" }
+	if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\ufeff")), &file.top) != nil {
+		return file, false
+	}
+	if file.holder = file.top; holds(file.top) {
+		return file, true
+	}
+	for _, file.field = range slices.Sorted(maps.Keys(file.top)) {
+		if file.holder = nil; json.Unmarshal(file.top[file.field], &file.holder) == nil && holds(file.holder) {
+			return file, true
+		}
+	}
+	return file, false
+}
+
+func (f signInFile) marshal() (_ []byte, err error) {
+	if f.field != "" {
+		if f.top[f.field], err = json.Marshal(f.holder); err != nil {
+			return nil, err
+		}
+	}
+	return json.MarshalIndent(f.top, "", "  ")
+}
+
+// renew takes in a token endpoint's answer, as the agent itself would.
+func (f signInFile) renew(granted jsonObject, now time.Time) {
+	for _, fields := range [][]string{accessFields, refreshFields, idFields} {
+		if token := granted.text(fields); token != "" {
+			replace(f.holder, fields, token)
+		}
+	}
+	var seconds float64
+	if json.Unmarshal(granted["expires_in"], &seconds) == nil && seconds > 0 {
+		replace(f.holder, []string{"expiresAt", "expiry_date"}, now.UnixMilli()+int64(seconds*1000))
+	}
+	replace(f.top, []string{"last_refresh"}, now.UTC().Format(time.RFC3339Nano))
+}
