@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/bpf/internal/ruletable"
+	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -182,11 +184,12 @@ type Confinement struct {
 // hierarchy, to a plan. The first process of the sandbox's pid namespace is
 // exempt. If Confine fails, the sandbox must not start.
 func (l *LSM) Confine(cgroup uint64, plan *policy.Plan) (*Confinement, error) {
-	table, err := ruletable.Compile(plan)
+	c := &Confinement{lsm: l, cgroup: cgroup, plan: *plan}
+	c.plan.Deny = append(slices.Clip(plan.Deny), policy.PathRule{Base: "/", Glob: "**/" + kernel.StagingPrefix + "*"})
+	table, err := ruletable.Compile(&c.plan)
 	if err != nil {
 		return nil, err
 	}
-	c := &Confinement{lsm: l, cgroup: cgroup, plan: *plan}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err := c.install(table); err != nil {

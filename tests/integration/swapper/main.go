@@ -4,7 +4,10 @@
 // name means, between open/keys/note and shut/keys/note in the working
 // directory. It prints how often it got each content or error, as JSON.
 //
-// Usage: swapper path|descriptor|proc|link CALLS
+// With "plant" it instead renames tree to shut/keys while the second thread
+// makes and removes tree/note, and counts the times that it sees shut/keys/note.
+//
+// Usage: swapper path|descriptor|proc|link|plant CALLS
 package main
 
 import (
@@ -27,10 +30,51 @@ const rest = "/keys/note"
 
 func main() {
 	if len(os.Args) != 3 {
-		log.Fatal("usage: swapper path|descriptor|proc|link CALLS")
+		log.Fatal("usage: swapper path|descriptor|proc|link|plant CALLS")
 	}
 	calls := must(strconv.Atoi(os.Args[2]))
-	dir, name, swap := prepare(os.Args[1])
+	var outcomes map[string]int
+	if way := os.Args[1]; way == "plant" {
+		outcomes = plant(calls)
+	} else {
+		outcomes = read(way, calls)
+	}
+	fmt.Printf("%s\n", must(json.Marshal(outcomes)))
+}
+
+func plant(calls int) map[string]int {
+	var seen atomic.Int64
+	look := func() {
+		if unix.Stat("shut"+rest, new(unix.Stat_t)) == nil {
+			seen.Add(1)
+		}
+	}
+	// Any of these calls may lose its race with the other thread.
+	go func() {
+		for {
+			_ = unix.Mknod("tree/note", unix.S_IFREG|0o644, 0)
+			look()
+			_ = unix.Unlink("tree/note")
+			look()
+		}
+	}()
+	outcomes := map[string]int{}
+	for range calls {
+		_ = unix.Mkdir("tree", 0o755)
+		if err := unix.Rename("tree", "shut/keys"); err != nil {
+			outcomes[err.Error()]++
+		} else {
+			outcomes["moved"]++
+		}
+		look()
+		_ = os.RemoveAll("shut/keys")
+	}
+	outcomes["planted"] = int(seen.Load())
+	return outcomes
+}
+
+func read(way string, calls int) map[string]int {
+	dir, name, swap := prepare(way)
 	go func() {
 		for side := 0; ; side ^= 1 {
 			if err := swap(side); err != nil {
@@ -50,7 +94,7 @@ func main() {
 		outcomes[string(content[:must(unix.Read(int(fd), content))])]++
 		unix.Close(int(fd))
 	}
-	fmt.Printf("%s\n", must(json.Marshal(outcomes)))
+	return outcomes
 }
 
 // prepare returns openat's arguments, and the function that changes their meaning.
