@@ -132,9 +132,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 		defer r.mu.RUnlock()
 		return r.sysExit != nil
 	}
-	if attached() {
-		t.Error("sys_exit is attached before any sandbox needs it")
-	}
+	waitUntil(t, "sys_exit is detached after its trial", func() bool { return !attached() })
 	free := len(r.freeSlots)
 	for round := range 3 {
 		c := newBox(t, r)

@@ -86,13 +86,7 @@ func NewRecorder(opts ...Option) (*Recorder, error) {
 	return r, nil
 }
 
-func (r *Recorder) open() error {
-	// Tried now, so that a refusal is known before a sandbox depends on it.
-	trial, err := attachTracepoint("sys_exit", r.kernel.OnCall)
-	if err != nil {
-		return err
-	}
-	trial.Close()
+func (r *Recorder) open() (err error) {
 	if r.records, err = ringbuf.NewReader(r.kernel.Records); err != nil {
 		return fmt.Errorf("open the ring of records: %w", err)
 	}
@@ -100,6 +94,15 @@ func (r *Recorder) open() error {
 		r.records.Close()
 		return fmt.Errorf("open the ring of alarms: %w", err)
 	}
+	// Tried now, so that a refusal is known before a sandbox depends on it.
+	if r.sysExit, err = attachTracepoint("sys_exit", r.kernel.OnCall); err != nil {
+		r.records.Close()
+		r.alarms.Close()
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.detachLater()
 	return nil
 }
 
