@@ -11,6 +11,12 @@ import (
 // FileName is the settings file's name in the configuration directory.
 const FileName = "tenond.toml"
 
+// Where a packaged service keeps its configuration and its state.
+const (
+	DefaultDir      = "/etc/tenon"
+	DefaultStateDir = "/var/lib/tenon"
+)
+
 // Settings is everything that tenond.toml can say. Its fields and their tags
 // are the file's schema. Once loaded, it never changes.
 type Settings struct {

@@ -7,8 +7,6 @@ import (
 	"iter"
 	"maps"
 	"net"
-	"net/netip"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/tenon-project/tenon/internal/grants"
 	"github.com/tenon-project/tenon/internal/keypath"
+	"github.com/tenon-project/tenon/internal/webclient"
 )
 
 // HashPrefix starts the stored form of a native token.
@@ -220,7 +219,7 @@ func (p Provider) validate(where keypath.Path) error {
 	if p.Issuer == "" {
 		return faultf(where, "needs an issuer")
 	}
-	if err := CheckEndpoint(p.Issuer); err != nil {
+	if err := webclient.CheckURL(p.Issuer); err != nil {
 		return &settingError{where.Child("issuer"), err}
 	}
 	for _, client := range p.InteractiveClients {
@@ -253,22 +252,6 @@ func (p Provider) validate(where keypath.Path) error {
 	return nil
 }
 
-// CheckEndpoint accepts a URL to which a credential may go: https, or http on
-// loopback.
-func CheckEndpoint(address string) error {
-	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" || u.User != nil || u.Scheme != "https" && (u.Scheme != "http" || !IsLoopback(u.Hostname())) {
-		return errors.New(strconv.Quote(address) + " must be an https URL, or http on loopback")
-	}
-	return nil
-}
-
-// IsLoopback reports whether a host, with no port, is this machine alone.
-func IsLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
-}
-
 func (s *Settings) validateListen() error {
 	l := s.Listen
 	if l.Address == "" {
@@ -279,14 +262,14 @@ func (s *Settings) validateListen() error {
 		return faultf(at("listen", "address"), "must be a host and a port, such as \"127.0.0.1:9443\"")
 	}
 	if l.PublicURL != "" {
-		if err := CheckEndpoint(l.PublicURL); err != nil {
+		if err := webclient.CheckURL(l.PublicURL); err != nil {
 			return &settingError{at("listen", "public_url"), err}
 		}
 	}
 	switch {
 	case (l.CertFile == "") != (l.KeyFile == ""):
 		return faultf(at("listen"), "cert_file and key_file go together")
-	case l.CertFile == "" && !IsLoopback(host):
+	case l.CertFile == "" && !webclient.IsLoopback(host):
 		return faultf(at("listen", "address"), "needs TLS unless it is on loopback\nhint: set listen.cert_file and listen.key_file")
 	case l.CertFile == "" && l.ClientCAFile != "":
 		return faultf(at("listen", "client_ca_file"), "mutual TLS needs cert_file and key_file")
@@ -298,8 +281,7 @@ func (s *Settings) validateListen() error {
 	return nil
 }
 
-// CheckListener refuses a listener at which nobody could ever authenticate. A
-// file that holds one still loads, and the listener refuses every handshake.
+// CheckListener refuses a listener at which nobody could ever authenticate.
 func (s *Settings) CheckListener() error {
 	if s.Listen.Address != "" && !s.Listen.AllowsPairing() && len(s.Tokens) == 0 && len(s.OIDC) == 0 {
 		return faultf(at("listen"), "has no way to authenticate anybody\nhint: add an [oidc.ALIAS] table, or set listen.pairing = true")

@@ -121,7 +121,7 @@ func (s *Server) checkConfig(_ context.Context, _ *Call, request client.ConfigCh
 	current := s.live.Load()
 	checked, err := config.Load(current.config.Sources([]byte(request.Text)))
 	if err == nil {
-		err = checked.CheckListener()
+		err = errors.Join(checked.Unusable(s.key)...)
 	}
 	if err != nil {
 		return client.ConfigChange{}, invalid(err)
@@ -148,7 +148,7 @@ func (s *Server) reloadConfig(_ context.Context, c *Call, _ client.Empty) (clien
 	if err != nil {
 		return client.ConfigChange{}, invalid(err)
 	}
-	return describeChange(s.live.Load(), writes), nil
+	return s.describeChange(s.live.Load(), writes), nil
 }
 
 // changeFor makes the change that a config method asks for.
@@ -182,7 +182,12 @@ func mayWrite(principal *identity.Principal, w config.Write) error {
 // caller holds s.changing.
 func (s *Server) change(principal, cause string, edits []config.Edit, authorise func(config.Write) error) (client.ConfigChange, error) {
 	before := s.live.Load()
-	next, writes, err := s.save(before, edits, authorise)
+	next, writes, err := s.prepare(before, edits, authorise)
+	if err == nil && next != before {
+		if err = next.config.Save(s.configPath()); err != nil {
+			err = fmt.Errorf("save the settings: %w", err)
+		}
+	}
 	if err != nil {
 		s.recordChange(principal, cause, before, writes, err)
 		return client.ConfigChange{}, err
@@ -191,10 +196,12 @@ func (s *Server) change(principal, cause string, edits []config.Edit, authorise 
 		s.recordChange(principal, cause, next, writes, nil)
 		s.publish(next)
 	}
-	return describeChange(next, writes), nil
+	return s.describeChange(next, writes), nil
 }
 
-func (s *Server) save(before *revision, edits []config.Edit, authorise func(config.Write) error) (*revision, []config.Write, error) {
+// prepare returns the revision that edits would make, or before itself if they
+// change nothing.
+func (s *Server) prepare(before *revision, edits []config.Edit, authorise func(config.Write) error) (*revision, []config.Write, error) {
 	authoriseAll := func(writes []config.Write) error {
 		for _, w := range writes {
 			if err := authorise(w); err != nil {
@@ -216,12 +223,14 @@ func (s *Server) save(before *revision, edits []config.Edit, authorise func(conf
 	}
 	next := s.successor()
 	settings, err := before.config.Apply(onDisk, edits, s.key)
-	// Taking the last token away must work, even if it leaves the listener idle.
-	if err == nil && before.config.CheckListener() == nil && !onlyRevokes(writes) {
-		err = settings.CheckListener()
-	}
 	if err == nil {
 		err = s.compile(next, settings)
+	}
+	for _, fault := range next.unusable {
+		// Taking the last credential away must work, whatever it leaves behind.
+		if err == nil && !slices.Contains(before.unusable, fault) && !onlyRevokes(writes) {
+			err = errors.New(fault)
+		}
 	}
 	if err != nil {
 		return nil, writes, invalid(err)
@@ -230,9 +239,6 @@ func (s *Server) save(before *revision, edits []config.Edit, authorise func(conf
 	if err := authoriseAll(before.config.WritesTo(settings)); err != nil {
 		return nil, writes, err
 	}
-	if err := settings.Save(s.configPath()); err != nil {
-		return nil, writes, fmt.Errorf("save the settings: %w", err)
-	}
 	return next, writes, nil
 }
 
@@ -240,8 +246,11 @@ func onlyRevokes(writes []config.Write) bool {
 	return !slices.ContainsFunc(writes, func(w config.Write) bool { return w.Effect != grants.Delete || w.Path[0] == "listen" })
 }
 
-func describeChange(r *revision, writes []config.Write) client.ConfigChange {
+func (s *Server) describeChange(r *revision, writes []config.Write) client.ConfigChange {
 	change := client.ConfigChange{Revision: r.number, Writes: []client.ConfigWrite{}, Warnings: r.warnings()}
+	if _, err := s.webURL(); err != nil {
+		change.Warnings = append(change.Warnings, err.Error())
+	}
 	for _, w := range writes {
 		change.Writes = append(change.Writes, client.ConfigWrite{Path: w.Path.String(), Effect: w.Effect.String()})
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/identity"
+	"github.com/tenon-project/tenon/internal/oidc"
 	"github.com/tenon-project/tenon/internal/rpc"
 )
 
@@ -33,11 +34,6 @@ func init() {
 		Doc:    "Binds the connection to one principal. Call it again, as the same principal, before `valid_for` runs out.",
 		Handle: (*Server).initialize,
 	}.entry()
-}
-
-// A checker is one OpenID provider, under one version of its settings.
-type checker interface {
-	Check(ctx context.Context, token string) (identity.Identity, time.Time, error)
 }
 
 func (s *Server) initialize(ctx context.Context, c *Call, request client.InitializeRequest) (client.Identity, error) {
@@ -76,6 +72,8 @@ func (s *Server) authenticate(ctx context.Context, session *session, request cli
 	b, err := s.bind(ctx, session, provider, request.AuthToken)
 	earlier := session.bound.Load()
 	switch {
+	case errors.Is(err, oidc.ErrOutage):
+		err = rpc.Errorf(rpc.Unavailable, "%v", err)
 	case err != nil:
 		if _, classed := errors.AsType[*rpc.Error](err); !classed {
 			err = rpc.Errorf(rpc.Unauthenticated, "%v", err)
@@ -96,8 +94,21 @@ func (s *Server) authenticate(ctx context.Context, session *session, request cli
 		lapsed.deadline = time.Now()
 		session.bound.Store(&lapsed)
 	}
-	s.record(session.event(audit.KindAuth, provider, err))
+	s.recordUnlessLimited(session.event(audit.KindAuth, provider, err), err)
 	return err
+}
+
+// recordUnlessLimited records an attempt to authenticate. Those that a lock-out
+// turned away cost their sender nothing, so only one a second is kept.
+func (s *Server) recordUnlessLimited(event audit.Event, err error) {
+	if refusal, ok := errors.AsType[*rpc.Error](err); ok && refusal.Code == rpc.Limited {
+		s.turnedAway.Add(1)
+		if !s.turnedAwayPace.Allow() {
+			return
+		}
+		event.Count = s.turnedAway.Swap(0)
+	}
+	s.record(event)
 }
 
 // bind has exactly one provider check a credential, and resolves the result.
@@ -120,9 +131,9 @@ func (s *Server) bind(ctx context.Context, session *session, provider, token str
 	case provider == identity.Native:
 		id, err = s.checkNative(current, session.address, token)
 		b.deadline = current.directory.TokenExpiry(id)
-	case current.checkers[provider] != nil:
-		b.checker = current.checkers[provider]
-		id, b.deadline, err = b.checker.Check(ctx, token)
+	case current.providers[provider] != nil:
+		b.provider = current.providers[provider]
+		id, b.deadline, err = b.provider.Check(ctx, token)
 	default:
 		err = fmt.Errorf("no provider %q checks tokens here\nhint: name \"native\" or \"oidc.ALIAS\"", clip(provider))
 	}

@@ -5,6 +5,7 @@ package server
 import (
 	"errors"
 	"net"
+	"net/netip"
 
 	"github.com/tenon-project/tenon/internal/identity"
 )
@@ -18,3 +19,5 @@ func newPeerReader() (peerReader, error) { return peerReader{}, errNoPeers }
 func (peerReader) identify(*net.UnixConn) (identity.Identity, error) {
 	return identity.Identity{}, errNoPeers
 }
+
+func tcpOwner(_, _ netip.AddrPort) (uint32, bool, error) { return 0, false, errNoPeers }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
@@ -48,10 +50,24 @@ func (s *Server) reloadPolicyFor(ctx context.Context, c *Call, request client.Em
 	return s.status(ctx, c, request)
 }
 
+// policyStamp changes whenever one of the policy's files does.
+func (s *Settings) policyStamp() string {
+	stamp := "files"
+	for _, name := range []string{"policy.toml", "policy.toml.sig", "allowed_signers"} {
+		if info, err := os.Stat(filepath.Join(s.configDir, name)); err == nil {
+			stamp += fmt.Sprintln(name, info.Size(), info.Mode(), info.ModTime())
+		}
+	}
+	return stamp
+}
+
 // reloadPolicy loads the installed policy if it is new. The caller holds
 // s.changing.
 func (s *Server) reloadPolicy(principal string) error {
 	before, next := s.live.Load(), s.successor()
+	if before.fault != nil {
+		return before.refusal()
+	}
 	signed, _, err := s.policies.Reload()
 	if err == nil && signed == before.policy {
 		return nil

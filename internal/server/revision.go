@@ -1,13 +1,20 @@
 package server
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
+	"time"
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/identity"
+	"github.com/tenon-project/tenon/internal/oidc"
 	"github.com/tenon-project/tenon/internal/rpc"
 )
 
@@ -24,7 +31,10 @@ type revision struct {
 	fault     error
 	config    *config.Config
 	directory *identity.Directory
-	checkers  map[string]checker // by provider name
+	providers map[string]*oidc.Provider // by oidc.ALIAS
+	tls       *tls.Config
+	// unusable lists the listener and providers that cannot work.
+	unusable []string
 }
 
 // refusal is what everybody is told under a faulty revision. The fault itself
@@ -100,7 +110,24 @@ func (s *Settings) compile(next *revision, settings *config.Config) (err error) 
 	if next.directory, err = identity.Compile(&settings.Settings, s.daemonUID, s.accounts); err != nil {
 		return err
 	}
-	next.config = settings
+	providers := map[string]*oidc.Provider{}
+	for alias, table := range settings.OIDC {
+		// Keeping the provider itself is what leaves its connections undisturbed.
+		name := identity.OIDCPrefix + alias
+		if old := next.providers[name]; old != nil && reflect.DeepEqual(next.config.OIDC[alias], table) {
+			providers[name] = old
+		} else if fresh, err := oidc.New(alias, table, s.key); err == nil {
+			providers[name] = fresh
+		}
+	}
+	// Certificates that are being replaced must not take the listener down.
+	if secure, err := settings.Listen.TLS(); err == nil || next.tls == nil || !reflect.DeepEqual(next.config.Listen, settings.Listen) {
+		next.tls = secure
+	}
+	next.config, next.providers, next.unusable = settings, providers, nil
+	for _, fault := range settings.Unusable(s.key) { // it names each error passed over above
+		next.unusable = append(next.unusable, fault.Error())
+	}
 	return nil
 }
 
@@ -132,11 +159,7 @@ func (r *revision) warnings() []string {
 	if r == nil || r.fault != nil {
 		return nil
 	}
-	warnings := append(append([]string{}, r.config.Warnings...), r.directory.Warnings...)
-	if err := r.config.CheckListener(); err != nil {
-		warnings = append(warnings, err.Error())
-	}
-	return warnings
+	return slices.Concat(r.config.Warnings, r.directory.Warnings, r.unusable)
 }
 
 // publish makes next live. The caller holds s.changing.
@@ -161,6 +184,34 @@ func (s *Server) Reload() error {
 		policyErr = s.reloadPolicy("") // it may have needed the new settings
 	}
 	return errors.Join(policyErr, settingsErr)
+}
+
+// Follow reloads at each signal, until ctx ends. Between them it picks up a
+// policy that has been installed, which its signature makes safe to do unasked.
+func (s *Server) Follow(ctx context.Context, signals <-chan os.Signal) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	var tried, seen string
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-signals:
+			if err := s.Reload(); err != nil {
+				s.logger.Error("reload", "error", err)
+			}
+		case <-ticker.C:
+			// Its files arrive one by one, so they are read once they have settled.
+			now := s.policyStamp()
+			if now == seen && now != tried {
+				tried = now
+				s.changing.Lock()
+				_ = s.reloadPolicy("") // it logs and records a refusal
+				s.changing.Unlock()
+			}
+			seen = now
+		}
+	}
 }
 
 // reloadSettings reads tenond.toml again. The caller holds s.changing.

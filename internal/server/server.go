@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/identity"
@@ -22,6 +24,8 @@ type Options struct {
 	Logger   *slog.Logger
 	// Record appends events to the audit log.
 	Record func(...audit.Event) error
+	// IsGateway reports whether a uid is one that sandboxes' connections leave by.
+	IsGateway func(uid uint32) bool
 }
 
 // A Server answers the API's calls.
@@ -33,7 +37,13 @@ type Server struct {
 	connectionKey string
 	connections   census
 	// guesses counts wrong pairing codes and native tokens.
-	guesses tally
+	guesses        tally
+	turnedAway     atomic.Int64
+	turnedAwayPace *rate.Limiter
+
+	offers map[string]offer // by the code's hash; guarded by changing
+	relay  *relay
+	web    web
 }
 
 // Settings is the live configuration and policy. It is loaded apart from the
@@ -67,6 +77,7 @@ func LoadSettings(configDir, stateDir string) *Settings {
 func New(options Options) *Server {
 	s := &Server{
 		options: options, logger: options.Logger, Settings: options.Settings, connectionKey: rand.Text(),
+		turnedAwayPace: rate.NewLimiter(1, 1), offers: map[string]offer{}, relay: newRelay(),
 		guesses: tally{limit: 10, window: 15 * time.Minute, reason: "this address is locked out after too many wrong codes or tokens"},
 	}
 	s.announceFirst()

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -10,13 +11,17 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/identity"
+	"github.com/tenon-project/tenon/internal/oidc"
 	"github.com/tenon-project/tenon/internal/rpc"
 )
 
 // A session is one connection, or one HTTP request.
 type session struct {
 	// address is what lock-outs count by and the log shows: a uid or an IP.
-	address string
+	address  string
+	loopback bool
+	// certificate is the client's verified chain, under mutual TLS.
+	certificate []*x509.Certificate
 	// local is the peer of the Unix socket.
 	local *identity.Identity
 	// barred, when set, is why this peer can never be a principal.
@@ -32,8 +37,8 @@ type binding struct {
 	connection string
 	principal  *identity.Principal
 	directory  *identity.Directory
-	// checker is the OpenID provider's settings that it passed.
-	checker checker
+	// provider is the OpenID provider that it passed, under the settings of then.
+	provider *oidc.Provider
 	// deadline is when the credential lapses, if it does.
 	deadline time.Time
 }
@@ -66,7 +71,7 @@ func (s *session) principal(current *revision) (*identity.Principal, error) {
 
 func (b *binding) resolveAgain(current *revision) (*binding, error) {
 	id := b.principal.Identity
-	if b.checker != nil && b.checker != current.checkers[id.Provider] {
+	if b.provider != nil && b.provider != current.providers[id.Provider] {
 		return nil, errors.New("the settings of " + id.Provider + " have changed\nhint: initialize again")
 	}
 	principal, err := current.directory.Resolve(id)

@@ -56,6 +56,7 @@ func selector(names []string, all bool) []string {
 func (s *Server) status(context.Context, *Call, client.Empty) (client.Status, error) {
 	current := s.live.Load()
 	status := client.Status{Version: version.Number, Revision: current.number}
+	status.URL, _ = s.webURL() // the log says why it is down
 	if current.policy == nil {
 		status.Refusing = current.noPolicy.Error()
 	} else {

@@ -1,0 +1,91 @@
+//go:build linux
+
+// Command tenond is Tenon's service: it runs every user's sandboxes under the
+// organisation's signed policy, and keeps the log of what they did.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/enforcer"
+	"github.com/tenon-project/tenon/internal/auditlog"
+	"github.com/tenon-project/tenon/internal/config"
+	"github.com/tenon-project/tenon/internal/server"
+	"github.com/tenon-project/tenon/internal/version"
+)
+
+// places is where one service keeps its things. Services that share none of
+// them run side by side.
+type places struct{ configDir, stateDir, socket string }
+
+func main() {
+	enforcer.RunInitIfAsked()
+
+	var where places
+	command := &cobra.Command{
+		Use:           "tenond",
+		Short:         "Run sandboxes under a signed policy, and log what they do",
+		Version:       version.Number,
+		Args:          cobra.NoArgs,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return serve(cmd.Context(), where) },
+	}
+	flags := command.Flags()
+	flags.StringVar(&where.configDir, "config-dir", config.DefaultDir, "`directory` of the policy, its signers and tenond.toml")
+	flags.StringVar(&where.stateDir, "state-dir", config.DefaultStateDir, "`directory` for the log, keys and other state")
+	flags.StringVar(&where.socket, "socket", client.DefaultSocket, "`path` of the Unix socket")
+	if err := command.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "tenond:", err)
+		os.Exit(1)
+	}
+}
+
+func serve(ctx context.Context, where places) (err error) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
+
+	for _, path := range []*string{&where.configDir, &where.stateDir, &where.socket} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
+	}
+	release, err := server.ClaimStateDir(where.stateDir)
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	settings := server.LoadSettings(where.configDir, where.stateDir)
+	log, err := auditlog.Open(filepath.Join(where.stateDir, "audit"), auditlog.Options{})
+	if err != nil {
+		return fmt.Errorf("open the audit log: %w", err)
+	}
+	defer log.Close()
+
+	service := server.New(server.Options{Settings: settings, Logger: logger, Record: log.Append})
+
+	waitForWeb := service.ServeWeb(ctx)
+	defer waitForWeb()
+	defer stop()
+	listener, err := server.ListenLocal(where.socket)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(where.socket)
+	go service.Follow(ctx, hangups)
+	logger.Info("ready", "version", version.Number, "socket", where.socket)
+	return service.ServeLocal(ctx, listener)
+}

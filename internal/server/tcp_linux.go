@@ -1,0 +1,90 @@
+package server
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// The parts of linux/inet_diag.h that find one socket.
+type (
+	diagSocket struct {
+		SourcePort, DestinationPort [2]byte
+		Source, Destination         [16]byte
+		Interface                   uint32
+		Cookie                      [2]uint32
+	}
+	diagRequest struct {
+		Header                          unix.NlMsghdr
+		Family, Protocol, Extensions, _ uint8
+		States                          uint32
+		Socket                          diagSocket
+	}
+	diagReply struct {
+		Family, State, _, _ uint8
+		Socket              diagSocket
+		_, _, _, UID, Inode uint32
+	}
+)
+
+// tcpOwner returns the uid of the socket that connected from source to
+// destination, if that socket is on this machine.
+func tcpOwner(source, destination netip.AddrPort) (uid uint32, local bool, err error) {
+	reply, err := diagnose(source, destination)
+	switch {
+	case errors.Is(err, unix.ENOENT) && !source.Addr().IsLoopback():
+		return 0, false, nil
+	case err != nil:
+		return 0, false, fmt.Errorf("cannot tell whether the peer is a sandbox: %w", err)
+	case reply.State == unix.BPF_TCP_LISTEN:
+		return 0, false, nil // a look-up that finds no connection falls back on these
+	case reply.Inode == 0:
+		return 0, false, errors.New("the peer closed its socket before it could be told from a sandbox")
+	}
+	return reply.UID, true, nil
+}
+
+func diagnose(source, destination netip.AddrPort) (reply diagReply, err error) {
+	request := diagRequest{Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, States: ^uint32(0)}
+	request.Header = unix.NlMsghdr{Len: uint32(binary.Size(request)), Type: unix.SOCK_DIAG_BY_FAMILY, Flags: unix.NLM_F_REQUEST}
+	if source.Addr().Unmap().Is4() {
+		request.Family = unix.AF_INET
+	}
+	socket := &request.Socket
+	socket.Cookie = [2]uint32{^uint32(0), ^uint32(0)} // any
+	binary.BigEndian.PutUint16(socket.SourcePort[:], source.Port())
+	binary.BigEndian.PutUint16(socket.DestinationPort[:], destination.Port())
+	copy(socket.Source[:], source.Addr().Unmap().AsSlice())
+	copy(socket.Destination[:], destination.Addr().Unmap().AsSlice())
+	packet, err := binary.Append(nil, binary.NativeEndian, request)
+	if err != nil {
+		return reply, err
+	}
+
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
+	if err != nil {
+		return reply, err
+	}
+	defer unix.Close(fd)
+	if err := unix.Sendto(fd, packet, 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}); err != nil {
+		return reply, err
+	}
+	buffer := make([]byte, 4096)
+	n, _, err := unix.Recvfrom(fd, buffer, unix.MSG_DONTWAIT) // the kernel answers within the send
+	if err != nil {
+		return reply, err
+	}
+	messages, err := syscall.ParseNetlinkMessage(buffer[:n])
+	if err != nil || len(messages) == 0 || len(messages[0].Data) < 4 {
+		return reply, unix.EBADMSG
+	}
+	if messages[0].Header.Type == unix.NLMSG_ERROR {
+		return reply, unix.Errno(-int32(binary.NativeEndian.Uint32(messages[0].Data)))
+	}
+	_, err = binary.Decode(messages[0].Data, binary.NativeEndian, &reply)
+	return reply, err
+}
