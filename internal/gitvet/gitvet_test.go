@@ -1,0 +1,95 @@
+package gitvet
+
+import (
+	"math/rand/v2"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/tenon-project/tenon/internal/testenv"
+)
+
+func TestCheckConfig(t *testing.T) {
+	const current = "[core]\n\tbare = false\n\tpager = less\n[alias]\n\tst = status\n"
+	for proposed, refusal := range map[string]string{
+		current + "# note\n[user]\nname = \"A \\\"B\\\"\"\n":         "",
+		"\uFEFF" + strings.ReplaceAll(current, "\n", "\r\n"):         "",
+		current + "[remote \"o\"]\nurl = ssh://[::1]/r\n":            "",
+		current + "[remote \"o\"]\nurl = git@example.com:a/b\n":      "",
+		current + "[core]\nworktree = ../../../lib\n":                "",
+		current + "[core]\nworktree = ../../../..\n":                 "core.worktree",
+		current + "[core]\nworktree = ../../hooks\n":                 "core.worktree",
+		current + "[CORE] FsMonitor = x\n":                           "core.fsmonitor",
+		current + "[user]\nname = a # \\\n[core] editor = x\n":       "core.editor",
+		current + "[remote.o]\nuploadpack = x\n":                     "remote.o.uploadpack",
+		current + "[remote \"o\"]\nurl = \"ext\"::x\n":               "remote.o.url",
+		current + "[remote \"o\"]\nurl = ssh://-oProxyCommand=x/r\n": "remote.o.url",
+		current + "[submodule \"s\"]\nupdate = !x\n":                 "submodule.s.update",
+		current + "[user]\nname = a\x00\n":                           "control character",
+		current + "[user\n":                                          "line 6",
+		strings.Replace(current, "less", "x", 1):                     "core.pager",
+		"[core]\npager = less\n":                                     "alias.st",
+		current + strings.Repeat("\n", MaxConfig):                    "larger",
+	} {
+		err := CheckConfig("/w/.git/modules/lib/config", []byte(current), []byte(proposed))
+		if (err == nil) != (refusal == "") || err != nil && !strings.Contains(err.Error(), refusal) {
+			t.Errorf("%.120q: got %v, want %q", proposed, err, refusal)
+		}
+	}
+}
+
+// Whatever the parser accepts, git must read as the same settings.
+func TestParserAgreesWithGit(t *testing.T) {
+	git := testenv.Program(t, "git")
+	pieces := []string{"\n", "\n", "\nk = ", "\nKey=", "v", "w", " ", "\"", "\\", "\\\n", "\\\"", "\\n", "#", ";", "[b]", "[c.D]", "[e \"F\\\"\"]", "=", "\r\n"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for accepted := 0; accepted < 300; {
+		content := "[a]\nk="
+		for range random.IntN(12) {
+			content += pieces[random.IntN(len(pieces))]
+		}
+		settings, err := parseConfig([]byte(content))
+		if err != nil {
+			continue
+		}
+		accepted++
+		cmd := exec.Command(git, "config", "--file", "-", "--list", "--null")
+		cmd.Stdin = strings.NewReader(content)
+		out, err := cmd.Output()
+		listed := strings.Split(string(out), "\x00")
+		if err != nil || len(listed) != len(settings)+1 {
+			t.Fatalf("%q: git lists %q (%v), the parser %q", content, listed, err, settings)
+		}
+		for i, s := range settings {
+			if listed[i] != s.name()+"\n"+s.value && (listed[i] != s.name() || s.value != "true") {
+				t.Fatalf("%q: git lists %q, the parser %q", content, listed[i], s)
+			}
+		}
+	}
+}
+
+func FuzzCheckConfig(f *testing.F) {
+	f.Add("[a \"b\"]\nc = \"d\\\ne\" # f\n")
+	f.Fuzz(func(t *testing.T, content string) {
+		_, parseErr := parseConfig([]byte(content))
+		if err := CheckConfig("/w/.git/config", []byte(content), []byte(content)); (err == nil) != (parseErr == nil) {
+			t.Errorf("an unchanged file gives %v, and parsing it %v", err, parseErr)
+		}
+	})
+}
+
+func TestPointerTarget(t *testing.T) {
+	for content, want := range map[string]string{
+		"gitdir: /w/.git/worktrees/x\n":    "/w/.git/worktrees/x",
+		"gitdir: ../.git/modules/sub\n":    "/w/.git/modules/sub",
+		"gitdir: ../link/.git/modules/x\n": "",
+		"gitdir: /w/link/../.git\n":        "",
+		"gitdir: /w/.git\r\n":              "",
+		"gitdir: /w/.git\x00/x\n":          "",
+		"/w/.git\n":                        "",
+	} {
+		if got := PointerTarget("/w/sub/.git", content); got != want {
+			t.Errorf("%q leads to %q, want %q", content, got, want)
+		}
+	}
+}
