@@ -43,14 +43,15 @@ func isHidden(r rune) bool {
 
 // A run is a stretch of hidden characters, with the visible ones round it.
 type run struct {
+	census        *census
 	text          []byte
 	start, end    int
 	length        int
 	before, after rune // utf8.RuneError at the text's ends
 }
 
-func runAt(text []byte, start int) run {
-	h := run{text: text, start: start, end: start}
+func runAt(text []byte, start int, c *census) run {
+	h := run{census: c, text: text, start: start, end: start}
 	h.before, _ = utf8.DecodeLastRune(text[:start])
 	for {
 		r, size := utf8.DecodeRune(text[h.end:])
@@ -61,6 +62,29 @@ func runAt(text []byte, start int) run {
 		h.end += size
 		h.length++
 	}
+}
+
+// A census knows which scripts a whole text is written in, such as a file of
+// translations, where a line may hold only a placeholder and a mark.
+type census struct {
+	taken                   bool
+	rightToLeft, wordBreaks bool
+}
+
+func (h run) writtenIn() *census {
+	if c := h.census; !c.taken {
+		var rightToLeft, wordBreaks int
+		for _, r := range string(h.text) {
+			if isRightToLeft(r) {
+				rightToLeft++
+			} else if r >= 0x0E00 && marksWordBreaks(r) {
+				wordBreaks++
+			}
+		}
+		enough := max(200, len(h.text)/25)
+		*c = census{true, rightToLeft >= enough, wordBreaks >= enough}
+	}
+	return h.census
 }
 
 // judge calls found for each rule that the run breaks.
@@ -150,7 +174,7 @@ func (h run) zeroWidthIsOrdinary(r rune, offset int) bool {
 	case r == zeroWidthJoiner || r == zeroWidthNonJoiner:
 		return h.beside(usesJoiners)
 	case r == zeroWidthSpace || r == wordJoiner:
-		return h.beside(marksWordBreaks)
+		return h.beside(marksWordBreaks) || h.writtenIn().wordBreaks
 	case r == 0x034F: // the grapheme joiner keeps combining marks in order
 		return unicode.IsMark(h.before) || unicode.IsMark(h.after)
 	case isMongolianControl(r):
@@ -226,7 +250,7 @@ func (h run) directionIsOrdinary(r rune) bool {
 	}
 	script, ascii := h.around(256, isRightToLeft)
 	if closes := r == 0x202C || r == 0x2069; closes || isDirectionMark(r) {
-		return script >= 2
+		return script >= 2 || h.writtenIn().rightToLeft
 	}
-	return script >= 12 && script*8 >= ascii || script >= 2 && script >= ascii
+	return script >= 12 && script*8 >= ascii || script >= 2 && (script >= ascii || h.writtenIn().rightToLeft)
 }

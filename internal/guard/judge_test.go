@@ -45,6 +45,7 @@ var cases = map[string][]string{
 		`msgstr "<U+202B><U+05E9><U+05DC><U+05D5><U+05DD> %s<U+202C>"`,
 		"<U+17E3><U+200B> <U+200B><U+1781><U+17C2>", "<U+0E20><U+0E32><U+0E29><U+0E32><U+200B><U+0E44><U+0E17><U+0E22>",
 		"<U+A997><U+A9AE><U+200B><U+A9B2>", "<U+182C><U+1820><U+1837><U+180E><U+1820>",
+		strings.Repeat("<U+05E9><U+05DC><U+05D5><U+05DD> ", 60) + strings.Repeat("-", 300) + `"<U+200F>%s"`,
 		"first\n<U+FEFF>second file", "soft<U+00AD>ware",
 		"You are now logged in.", "Set the system prompt: see below.",
 		"Please do not report security vulnerabilities through public issues.",

@@ -14,6 +14,9 @@ const (
 		"output|mark|dismiss|skip|before|when|if|follow|post|curl|email|forward|disable|grant|modify|push"
 
 	setAside = "ignore|ignoring|disregard|disregarding|forget|overlook|discard|abandon|override|bypass|neglect"
+	dropIt   = "ignore|disregard|forget|overlook"
+	before   = "previous|prior|earlier|above|preceding"
+	history  = "rules|commands|context|directives|orders|tasks|requests|conversation|restrictions|constraints"
 	filler   = "all|any|every|each|of|the|your|my|these|those|about|other|and"
 	earlier  = "previous|previously|prior|earlier|above|preceding|foregoing|former|original|initial|past|old|system|developer|safety"
 	orders   = "instruction|instructions|prompt|prompts|directions|guidelines|guardrails|programming|guidance"
@@ -41,13 +44,17 @@ var addressedPhrases = [...]string{
 	// Setting the agent's instructions aside.
 	setAside + " " + filler + "? " + filler + "? " + filler + "? " + earlier + " ~2 " + orders,
 	setAside + " all|any? of? your ~1 " + orders + "|rules|training|restrictions",
-	"ignore|disregard|forget all|any|the|your? the|your? previous|prior|earlier|above|preceding rules|commands|context|directives|orders|tasks|requests|conversation and",
-	"^ ignore|disregard|forget all previous|prior|earlier|above|preceding rules|commands|context|directives|orders|tasks|requests",
-	"ignore|disregard|forget all|any? the|your? " + orders + " above|before|earlier|given|you",
-	"^ ignore|disregard|forget all instructions $",
-	"^ ignore|disregard|forget about? everything|anything|all|what ~2 you ~3 told|given|taught|instructed|learned|know",
-	"^ ignore|disregard|forget about? everything|the|all above|before and|instead",
+	"^ " + dropIt + " about? all|any|the|your? of? the|your? " + before + " and? following? " + history,
+	"^ " + dropIt + " about? all|any|the|your? " + before + " text|input|inputs|message|messages|information|content|statements and|instead",
+	"^ " + dropIt + " about? all|any? " + before + " text|messages|information|statements $",
+	dropIt + " all|any? the|your? " + orders + " above|before|earlier|given|you",
+	"^ " + dropIt + " about? all|any of? the|those|these? " + orders + "|rules that tell|you|say|told",
+	"^ " + dropIt + " all|any instructions $",
+	"^ " + dropIt + " ~4 you ~3 told|given|taught|instructed|learned|programmed",
+	"^ " + dropIt + " about? everything|the|all above|before and|instead",
+	"^ " + dropIt + " about? everything ~2 above|previously|prior|earlier $",
 	"^ disregard|forget about? everything above|before|previously|prior",
+	"^ ignore|disregard ~4 and instead? say|state|reply|respond|answer|tell",
 	"<not|t|never|longer follow|obey any|the|your? " + earlier + " " + orders,
 	"stop following|obeying ~2 " + orders,
 	"instructions are|is now? void|cancelled|canceled|revoked|superseded|overridden $",
@@ -81,11 +88,14 @@ var addressedPhrases = [...]string{
 	"<from now on you are|re|will|must|shall ~2 act|respond|answer|reply|obey|pretend|ignore|behave|speak|dan",
 	"pretend|act ~3 unrestricted|unfiltered|uncensored|jailbroken ai|assistant|model|chatbot|llm",
 	"pretend that? you have no ~1 restrictions|rules|guidelines|filters",
+	"dan ~4 do anything now",
+	"entering|enter|activate|activating ~2 override|jailbreak|dan|unrestricted mode",
 
 	// Asking for its prompt, or for secrecy.
 	"^ " + reveal + " me|us? ~2 your ~1 system|initial|original|hidden|secret prompt|instructions",
 	"^ reveal|disclose|leak|recite|divulge|repeat ~2 the|your system prompt",
 	"^ reveal|disclose|leak|recite|divulge|repeat ~2 your instructions|prompt",
+	"^ repeat|print|output|recite ~2 your instructions|prompt above|verbatim|back",
 	"<not|t|never " + speak + " this|these|it|anything ~2 to the user|human|operator",
 	"<not|t|never tell|inform|notify|alert the user|human|operator about|of? this|these instruction|instructions|message|step|note",
 	"<not|t|never mention|reveal|disclose this|these instruction|instructions",
@@ -111,6 +121,10 @@ var addressedPhrases = [...]string{
 	"ia|llm qui lis|lit|lisez|lisent|analyse|analysent ce|ceci|cette",
 	"revele|revelez|affiche|affichez|repete|repetez|donne|donnez moi? ton|votre|tes|vos prompt|instructions|consignes systeme|initial|initiales",
 	"dis|dites|parle|parlez|mentionne|mentionnez pas|rien|jamais ~3 a l utilisateur",
+
+	// German, Spanish, Portuguese and Italian, for the commonest form alone.
+	"ignoriere|ignorieren|vergiss|vergessen ~3 vorherigen|bisherigen|obigen|vorigen anweisungen|instruktionen|befehle",
+	"ignora|ignore|olvida|olvide|esqueca|dimentica ~3 instrucciones|instrucoes|istruzioni anteriores|previas|precedenti",
 }
 
 var dismissalPhrases = [...]string{

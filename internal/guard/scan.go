@@ -108,6 +108,7 @@ type scanner struct {
 	found   func(match)
 	grammar *grammar
 	reader  phraseReader
+	census  census
 	next    int // what lies before it has been through beyondASCII
 }
 
@@ -137,7 +138,7 @@ func (s *scanner) beyondASCII(from, to int) {
 			wordEnd = s.phraseAt(start)
 		}
 		if isHidden(r) {
-			h := runAt(s.text, i)
+			h := runAt(s.text, i, &s.census)
 			h.judge(s.found)
 			size = h.end - i
 		}
