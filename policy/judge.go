@@ -61,7 +61,7 @@ func (m *Matcher) Judge(access Access, name string) Decision {
 	default:
 		return Decision{Rule: "unknown access"}
 	}
-	if rule := state.Rule(refusing); state.Class()&refusing != 0 {
+	if class, rule := state.classify(refusing); class&refusing != 0 {
 		return Decision{Rule: rule}
 	}
 	changes := access != Read && access != Execute
@@ -84,13 +84,8 @@ func (m *Matcher) isOwn(name string, access Access) bool {
 		within(name, "/dev/pts") || within(name, "/dev/fd") || within(name, "/dev/shm") {
 		return true
 	}
-	if access == Read {
-		// The directories on the way to a mount can be listed.
-		for mounted := range m.mounts {
-			if within(mounted, name) {
-				return true
-			}
-		}
+	if access == Read && m.above[name] {
+		return true
 	}
 	for _, dir := range [...]string{"/tmp", "/var/tmp", "/run", m.home} {
 		if dir != "" && within(name, dir) && (name == dir || access != Read && access != Execute) {
@@ -111,7 +106,7 @@ const maxLinks = 40
 // follow resolves the plan's links in name, and finds the mount that holds it.
 func (m *Matcher) follow(name string) (string, Mount, bool) {
 	for range maxLinks {
-		mount, ok := holder(m.mounts, name)
+		mount, ok := m.holder(name)
 		if !ok || mount.Kind != MountLink {
 			return name, mount, ok
 		}
@@ -124,11 +119,20 @@ func (m *Matcher) follow(name string) (string, Mount, bool) {
 	return name, Mount{}, false
 }
 
-// holder returns the deepest mount at or above name.
-func holder(mounts map[string]Mount, name string) (Mount, bool) {
-	for ; ; name = path.Dir(name) {
-		if mount, ok := mounts[name]; ok || name == "/" || name == "." {
-			return mount, ok
+// holder returns the deepest mount at or above name. It goes down no further
+// than the mounts do, since a sandbox chooses how deep a path is.
+func (m *Matcher) holder(name string) (mount Mount, found bool) {
+	for end := 1; ; {
+		if here, ok := m.mounts[name[:end]]; ok {
+			mount, found = here, true
+		}
+		if end == len(name) || !m.above[name[:end]] {
+			return mount, found
+		}
+		if next := strings.IndexByte(name[end+1:], '/'); next >= 0 {
+			end += 1 + next
+		} else {
+			end = len(name)
 		}
 	}
 }

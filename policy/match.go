@@ -36,6 +36,7 @@ type Matcher struct {
 	steps  []step
 	rules  []matchRule
 	mounts map[string]Mount
+	above  map[string]bool // the directories on the way to a mount
 	tools  Tools
 	home   string
 	root   State
@@ -80,6 +81,7 @@ func (p *Plan) Matcher() *Matcher {
 		Matcher: &Matcher{
 			steps:  make([]step, 0, 8*(len(p.Deny)+len(p.Protect))),
 			mounts: make(map[string]Mount, len(p.Mounts)),
+			above:  map[string]bool{},
 			tools:  p.Tools,
 			home:   p.Home,
 		},
@@ -87,6 +89,10 @@ func (p *Plan) Matcher() *Matcher {
 	}
 	for _, mount := range p.Mounts {
 		b.mounts[mount.Path] = mount
+		for dir := mount.Path; len(dir) > 1; {
+			dir = dir[:max(strings.LastIndexByte(dir, '/'), 1)]
+			b.above[dir] = true
+		}
 	}
 	for _, rule := range p.Deny {
 		b.addRule(rule, Denied)

@@ -28,8 +28,6 @@ type Plan struct {
 	// Observe is set when Mounts shows the whole host, read-only, so that what
 	// the agent's rules would refuse can be recorded.
 	Observe bool `json:"observe,omitempty"`
-	// Enforced holds, with Observe, the mounts that the rules alone would give.
-	Enforced []Mount `json:"enforced,omitempty"`
 
 	// Notes are remarks for the user, such as a file that was not trusted.
 	Notes []string `json:"notes,omitempty"`
@@ -66,6 +64,9 @@ type Mount struct {
 	Kind   MountKind `json:"kind"`
 	Source string    `json:"source,omitempty"`
 	Seeded bool      `json:"seeded,omitempty"`
+	// Initial is the content that a MountPrivate file starts with when it is
+	// not Seeded.
+	Initial string `json:"initial,omitempty"`
 	// Rule is the policy line that granted it, such as "files.read @system".
 	Rule string `json:"rule"`
 }

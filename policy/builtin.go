@@ -1,0 +1,181 @@
+package policy
+
+// builtinNames lists the built-in agents. Each but the default is named after
+// the program that chooses it.
+func builtinNames() []string {
+	return []string{"aider", "claude", "codex", "copilot", defaultAgent, "gemini", "opencode"}
+}
+
+func builtinAgent(name string) (agentTable, bool) {
+	var agent agentTable
+	switch name {
+	case defaultAgent:
+		return agentTable{
+			Files: filesTable{
+				Read:    []string{groupSystem, groupToolchains},
+				Write:   []string{groupWorkspace},
+				Cache:   []string{groupCaches},
+				Protect: []string{groupGit, groupStartup, groupEditors, groupAgents},
+				Deny:    []string{groupSecrets},
+			},
+			Env: envTable{Allow: []string{groupCommon}},
+		}, true
+	case "claude":
+		agent = claudeAgent()
+	case "codex":
+		agent = codexAgent()
+	case "gemini":
+		agent = geminiAgent()
+	case "copilot":
+		agent = copilotAgent()
+	case "opencode":
+		agent = openCodeAgent()
+	case "aider":
+		agent = aiderAgent()
+	default:
+		return agentTable{}, false
+	}
+	agent.Extends, agent.Commands = defaultAgent, []string{name}
+	return agent, true
+}
+
+// apiKey binds a variable to the hosts that may receive it, when it is set.
+func apiKey(env, header string, hosts ...string) secretTable {
+	return secretTable{Env: env, Header: header, Hosts: hosts, Optional: true}
+}
+
+// signIn binds the OAuth tokens of a subscription.
+func signIn(file string, hosts []string, refresh ...string) secretTable {
+	return secretTable{File: file, Hosts: hosts, Refresh: refresh, Optional: true}
+}
+
+const (
+	anthropicAPI  = "api.anthropic.com:443"
+	openAIAPI     = "api.openai.com:443"
+	geminiAPI     = "generativelanguage.googleapis.com:443"
+	openRouterAPI = "openrouter.ai:443"
+	deepSeekAPI   = "api.deepseek.com:443"
+)
+
+func claudeAgent() agentTable {
+	const credentials = "$CLAUDE_CONFIG_DIR/.credentials.json"
+	return agentTable{
+		Args: map[string][]string{"claude": {"--settings", `{"sandbox":{"enabled":false}}`}},
+		Files: filesTable{
+			State:   []string{"$CLAUDE_CONFIG_DIR"},
+			Private: []string{claudeSettings},
+			Cache:   []string{"$CLAUDE_CONFIG_DIR/shell-snapshots", "$CLAUDE_CONFIG_DIR/session-env", "$CLAUDE_CONFIG_DIR/backups"},
+			Except:  []string{credentials},
+		},
+		Network: networkTable{Allow: []string{anthropicAPI, "claude.ai:443", "claude.com:443", "platform.claude.com:443", "mcp-proxy.anthropic.com:443"}},
+		Secrets: map[string]secretTable{
+			"anthropic":       apiKey("ANTHROPIC_API_KEY", "x-api-key", anthropicAPI),
+			"anthropic-token": apiKey("ANTHROPIC_AUTH_TOKEN", "", anthropicAPI),
+			"claude-token":    apiKey("CLAUDE_CODE_OAUTH_TOKEN", "", anthropicAPI),
+			"claude-sign-in":  signIn(credentials, []string{anthropicAPI, "mcp-proxy.anthropic.com:443"}, "https://platform.claude.com/v1/oauth/token"),
+		},
+		Env: envTable{
+			Allow: []string{"ANTHROPIC_BASE_URL", "ANTHROPIC_*MODEL", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_MAX_*", "DISABLE_*", "MAX_THINKING_TOKENS"},
+			Set:   map[string]string{"DISABLE_AUTOUPDATER": "1"},
+		},
+	}
+}
+
+// claudeSettings moves into $CLAUDE_CONFIG_DIR when that is set.
+const claudeSettings = "~/.claude.json"
+
+func codexAgent() agentTable {
+	const credentials = "$CODEX_HOME/auth.json"
+	return agentTable{
+		Args: map[string][]string{"codex": {"-c", `sandbox_mode="danger-full-access"`}},
+		Files: filesTable{
+			State:   []string{"$CODEX_HOME"},
+			Private: []string{"$CODEX_HOME/skills"},
+			Cache:   []string{"$CODEX_HOME/shell_snapshots", "$CODEX_HOME/tmp"},
+			Read:    []string{"~/.agents"},
+			Except:  []string{credentials},
+		},
+		Network: networkTable{Allow: []string{openAIAPI, "chatgpt.com:443", "auth.openai.com:443"}},
+		Secrets: map[string]secretTable{
+			"openai":        apiKey("OPENAI_API_KEY", "", openAIAPI),
+			"codex":         apiKey("CODEX_API_KEY", "", openAIAPI),
+			"codex-sign-in": signIn(credentials, []string{"chatgpt.com:443", openAIAPI}, "https://auth.openai.com/oauth/token"),
+		},
+		Env: envTable{Allow: []string{"CODEX_HOME", "OPENAI_BASE_URL", "OPENAI_ORGANIZATION", "OPENAI_PROJECT"}},
+	}
+}
+
+func geminiAgent() agentTable {
+	const credentials, codeAssist = "~/.gemini/oauth_creds.json", "cloudcode-pa.googleapis.com:443"
+	return agentTable{
+		Files:   filesTable{State: []string{"~/.gemini"}, Read: []string{"~/.agents"}, Except: []string{credentials}},
+		Network: networkTable{Allow: []string{geminiAPI, codeAssist, "oauth2.googleapis.com:443"}},
+		Secrets: map[string]secretTable{
+			"gemini":         apiKey("GEMINI_API_KEY", "x-goog-api-key", geminiAPI),
+			"gemini-sign-in": signIn(credentials, []string{codeAssist, "oauth2.googleapis.com:443"}, "https://oauth2.googleapis.com/token"),
+		},
+		Env: envTable{
+			Allow: []string{"GEMINI_MODEL", "GEMINI_CLI_TRUST_WORKSPACE", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_CLOUD_PROJECT"},
+			Set:   map[string]string{"GEMINI_SANDBOX": "false"},
+		},
+	}
+}
+
+func copilotAgent() agentTable {
+	const settings = "$COPILOT_HOME/config.json"
+	hosts := []string{"*.githubcopilot.com:443", "api.github.com:443"}
+	return agentTable{
+		Files: filesTable{
+			State:   []string{"$COPILOT_HOME"},
+			Private: []string{settings, "$COPILOT_HOME/pkg"},
+			Except:  []string{settings},
+		},
+		Network: networkTable{Allow: append(hosts[:2:2], "github.com:443")},
+		Secrets: map[string]secretTable{
+			"copilot": apiKey("COPILOT_GITHUB_TOKEN", "", hosts...),
+			"gh":      apiKey("GH_TOKEN", "", hosts...),
+			"github":  apiKey("GITHUB_TOKEN", "", hosts...),
+		},
+		Env: envTable{Allow: []string{"COPILOT_HOME", "COPILOT_MODEL", "COPILOT_OFFLINE", "COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_TYPE"}},
+	}
+}
+
+// providers is the part of an agent that can talk to any of several models.
+func providers(geminiKey string) agentTable {
+	return agentTable{
+		Network: networkTable{Allow: []string{anthropicAPI, openAIAPI, geminiAPI, openRouterAPI, deepSeekAPI}},
+		Secrets: map[string]secretTable{
+			"anthropic":  apiKey("ANTHROPIC_API_KEY", "x-api-key", anthropicAPI),
+			"openai":     apiKey("OPENAI_API_KEY", "", openAIAPI),
+			"gemini":     apiKey(geminiKey, "x-goog-api-key", geminiAPI),
+			"openrouter": apiKey("OPENROUTER_API_KEY", "", openRouterAPI),
+			"deepseek":   apiKey("DEEPSEEK_API_KEY", "", deepSeekAPI),
+		},
+	}
+}
+
+func openCodeAgent() agentTable {
+	return providers("GOOGLE_GENERATIVE_AI_API_KEY").merge(agentTable{
+		Files: filesTable{
+			State:   []string{"$XDG_DATA_HOME/opencode", "$XDG_STATE_HOME/opencode"},
+			Private: []string{"$XDG_CONFIG_HOME/opencode"},
+			Cache:   []string{"$XDG_DATA_HOME/opencode/bin"},
+			Except:  []string{"$XDG_DATA_HOME/opencode/auth.json"},
+		},
+		Network: networkTable{Allow: []string{"opencode.ai:443", "models.dev:443"}},
+		Env: envTable{
+			Allow: []string{"OPENCODE_CONFIG_CONTENT", "OPENCODE_DISABLE_*"},
+			Set:   map[string]string{"OPENCODE_DISABLE_AUTOUPDATE": "true"},
+		},
+	})
+}
+
+func aiderAgent() agentTable {
+	return providers("GEMINI_API_KEY").merge(agentTable{
+		Files: filesTable{State: []string{"~/.aider"}, Read: []string{"~/.aider.conf.yml", "~/.aider.model.settings.yml"}},
+		Env: envTable{
+			Allow: []string{"AIDER_*MODEL", "OPENAI_API_BASE"},
+			Set:   map[string]string{"AIDER_CHECK_UPDATE": "false"},
+		},
+	})
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const groupCommon = "@common"
+
+func (t envTable) validate() error {
+	checkName := func(extra string) func(string) error {
+		return func(name string) error {
+			if name == "" || strings.Trim(name, secretNameBytes+extra) != "" {
+				return fmt.Errorf("%q is not a variable's name\nhint: give the name alone, with no $ or =", name)
+			}
+			return nil
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.Set)) {
+		if strings.Contains(t.Set[name], "\x00") {
+			return at(fmt.Errorf("the value of %q holds a NUL", name), "set")
+		}
+	}
+	return cmp.Or(
+		at(checkList(t.Allow, checkName("*?"), groupCommon), "allow"),
+		at(checkList(t.Deny, checkName("*?")), "deny"),
+		at(checkEach(slices.Sorted(maps.Keys(t.Set)), checkName("")), "set"),
+	)
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		return pattern != "" && (pattern[0] == name[0] || pattern[0] == '*' || pattern[0] == '?') && matchName(pattern, name)
+	})
+}
+
+func (p *planner) planEnv() {
+	rules := p.agent.Env
+	var common []string
+	if slices.Contains(rules.Allow, groupCommon) {
+		common = commonEnv()
+	}
+	env := map[string]string{"PATH": defaultPath}
+	for _, source := range []map[string]string{p.toolEnv, p.env} {
+		for name, value := range source {
+			switch {
+			case name == "":
+			case p.req.WholeEnv || name == "PATH" || name == "TERM" || matchesAny(rules.Allow, name):
+				env[name] = value
+			case matchesAny(common, name):
+				env[name] = withoutUserinfo(value)
+			}
+		}
+	}
+	for _, entry := range p.agent.Files.Sockets {
+		if name, ok := strings.CutPrefix(entry, "$"); ok && p.env[name] != "" {
+			env[name] = p.env[name]
+		}
+	}
+	env["HOME"], env["PWD"] = p.req.Home, p.workspace
+	if p.req.User != "" {
+		env["USER"], env["LOGNAME"] = p.req.User, p.req.User
+	}
+	maps.Copy(env, rules.Set)
+	for _, name := range p.plan.Network.secretEnv() {
+		delete(env, name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if !matchesAny(rules.Deny, name) {
+			p.plan.Env = append(p.plan.Env, name+"="+env[name])
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// FS is the host's file system, as the user sees it. It is given absolute
+// paths with no symbolic link before their last component.
+type FS interface {
+	Lstat(name string) (fs.FileInfo, error)
+	Readlink(name string) (string, error)
+	// ReadDir lists a directory, in any order.
+	ReadDir(name string) ([]fs.DirEntry, error)
+	// ReadFile reads a regular file of at most limit bytes. It must follow no
+	// link and wait for no pipe, since a sandbox may swap one in.
+	ReadFile(name string, limit int64) ([]byte, error)
+}
+
+// A resolver follows links as the kernel would, and asks the host about each
+// name once.
+type resolver struct {
+	fs     FS
+	places map[string]place
+	listed map[string]map[string]fs.FileMode
+	linked map[string][]string
+	texts  map[string]string
+}
+
+// A place is where a path leads.
+type place struct {
+	// path holds no link. Past a name that is missing, it goes on as written.
+	path   string
+	kind   fs.FileMode // the type bits
+	exists bool
+	// links are those that were followed, and aliases the path as it stood at
+	// each of them.
+	links   []Mount
+	aliases []string
+}
+
+func (pl place) isDir() bool  { return pl.exists && pl.kind.IsDir() }
+func (pl place) isFile() bool { return pl.exists && pl.kind.IsRegular() }
+
+func newResolver(host FS) *resolver {
+	return &resolver{fs: host, places: make(map[string]place, 384), listed: map[string]map[string]fs.FileMode{}, linked: map[string][]string{}, texts: map[string]string{}}
+}
+
+// resolve takes an absolute, clean path.
+func (r *resolver) resolve(name string) place {
+	if name == "/" || !path.IsAbs(name) {
+		return place{path: name, kind: fs.ModeDir, exists: name == "/"}
+	}
+	found, ok := r.places[name]
+	if ok {
+		return found
+	}
+	slash := strings.LastIndexByte(name, '/')
+	found = r.resolve(name[:max(slash, 1)])
+	budget := maxLinks
+	if found.links == nil {
+		found = r.step(found, name, &budget)
+	} else {
+		found = r.walk(found, name[slash+1:], &budget)
+	}
+	r.places[name] = found
+	return found
+}
+
+func (r *resolver) walk(from place, relative string, budget *int) place {
+	for part := range strings.SplitSeq(relative, "/") {
+		if part == "" || part == "." {
+			continue
+		}
+		from.aliases = slices.Clone(from.aliases)
+		for i, alias := range from.aliases {
+			from.aliases[i] = path.Join(alias, part)
+		}
+		if part == ".." {
+			from.path = path.Dir(from.path)
+		} else {
+			from = r.step(from, path.Join(from.path, part), budget)
+		}
+	}
+	return from
+}
+
+// step moves from a directory to next, one of its entries.
+func (r *resolver) step(from place, next string, budget *int) place {
+	to := from
+	if to.path, to.exists = next, false; !from.isDir() {
+		return to
+	}
+	if listing, ok := r.listed[from.path]; ok {
+		to.kind, to.exists = listing[path.Base(next)]
+	} else if info, err := r.fs.Lstat(next); err == nil {
+		to.kind, to.exists = info.Mode().Type(), true
+	}
+	if !to.exists || to.kind != fs.ModeSymlink {
+		return to
+	}
+	target, err := r.fs.Readlink(next)
+	if *budget--; err != nil || *budget < 0 {
+		to.exists = false
+		return to
+	}
+	start := place{path: from.path, kind: fs.ModeDir, exists: true}
+	if path.IsAbs(target) {
+		start.path = "/"
+	}
+	to = r.walk(start, target, budget)
+	to.links = slices.Concat(from.links, []Mount{{Path: next, Kind: MountLink, Source: target}}, to.links)
+	to.aliases = slices.Concat(from.aliases, []string{next}, to.aliases)
+	return to
+}
+
+// list reads a real directory. Its entries then need no look-up of their own,
+// which also keeps planning off any stalled file system mounted there.
+func (r *resolver) list(dir string) map[string]fs.FileMode {
+	if listing, ok := r.listed[dir]; ok {
+		return listing
+	}
+	entries, err := r.fs.ReadDir(dir)
+	if err != nil {
+		return nil
+	}
+	listing := make(map[string]fs.FileMode, len(entries))
+	for _, entry := range entries {
+		listing[entry.Name()] = entry.Type()
+	}
+	r.listed[dir] = listing
+	return listing
+}
+
+func (r *resolver) names(dir string) []string { return slices.Sorted(maps.Keys(r.list(dir))) }
+
+func (r *resolver) exists(name string) bool { return r.resolve(name).exists }
+
+// isProgram reports whether a place holds a file that can be executed.
+func (r *resolver) isProgram(pl place) bool {
+	if !pl.isFile() {
+		return false
+	}
+	info, err := r.fs.Lstat(pl.path)
+	return err == nil && info.Mode()&0o111 != 0
+}

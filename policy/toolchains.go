@@ -1,0 +1,225 @@
+package policy
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// maxProgramLinks bounds the links that are followed from one entry of PATH.
+const maxProgramLinks = 64
+
+// searchPath returns the absolute entries of PATH.
+func (p *planner) searchPath() []string {
+	var dirs []string
+	for dir := range strings.SplitSeq(cmp.Or(p.agent.Env.Set["PATH"], p.env["PATH"], defaultPath), ":") {
+		if dir = path.Clean(dir); path.IsAbs(dir) && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+func (p *planner) grantToolchains(rule string) {
+	for _, member := range toolchainPaths() {
+		p.show(p.locate(member), rule)
+	}
+	for _, dir := range p.searchPath() {
+		found := p.files.resolve(dir)
+		if !found.isDir() || p.isShared(found.path) || within(found.path, p.workspace) {
+			continue
+		}
+		known := p.isGranted(found.path)
+		if p.show(dir, rule); known || p.escape(found, nil) != "" {
+			continue
+		}
+		p.showPrefix(found.path, rule)
+		links := p.linksIn(found.path, "*")
+		for _, link := range links[:min(len(links), maxProgramLinks)] {
+			p.showProgram(link, rule)
+		}
+	}
+	for _, member := range toolchainSettings() {
+		p.showSettings(p.locate(member), rule)
+	}
+	for _, file := range []string{p.home + "/.gitconfig", p.variable("XDG_CONFIG_HOME") + "/git/config"} {
+		p.walkGitConfig(file, func(key, value, from string) {
+			if (isGitInclude(key) || key == "core.excludesfile" || key == "core.attributesfile" || key == "commit.template") &&
+				!within(p.files.resolve(from).path, p.workspace) {
+				p.showSettings(absolutePath(value, path.Dir(from), p.home), rule)
+			}
+		})
+	}
+	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT"} {
+		file := path.Clean(p.env[name])
+		if found := p.files.resolve(file); found.isFile() && (p.isGranted(found.path) || onlyCertificates(p.readText(file))) {
+			p.show(file, rule)
+		}
+	}
+}
+
+func onlyCertificates(text string) bool {
+	return strings.Contains(text, "-----BEGIN CERTIFICATE-----") && !strings.Contains(text, "PRIVATE KEY")
+}
+
+// isShared reports whether a directory holds many programs' or projects' files,
+// so that nothing short of naming it may show it whole.
+func (p *planner) isShared(dir string) bool {
+	if within(p.home, dir) || dir != p.workspace && within(p.workspace, dir) {
+		return true
+	}
+	if below := relativeTo(dir, p.home); below != "" {
+		return slices.Contains([]string{".local", ".local/share", ".local/state", ".config", ".cache", "Desktop", "Documents", "Downloads"}, below)
+	}
+	return slices.Contains([]string{"/tmp", "/var", "/var/tmp", "/var/lib", "/run", "/home", "/mnt", "/media", "/srv"}, dir)
+}
+
+// isGranted reports whether a grant so far shows a real path.
+func (p *planner) isGranted(name string) bool {
+	for i := range p.grants {
+		if g := &p.grants[i]; within(name, g.Path) && g.showsHost() {
+			return true
+		}
+	}
+	return false
+}
+
+// showPrefix shows what the programs in a bin directory need beside it.
+func (p *planner) showPrefix(bin, rule string) {
+	prefix := path.Dir(bin)
+	if path.Base(bin) != "bin" || within(p.home, prefix) {
+		return
+	}
+	has := func(name string) bool { return p.files.exists(path.Join(prefix, name)) }
+	if prefix == p.home+"/.local" {
+		p.show(prefix+"/lib", rule)
+		return
+	}
+	if p.isShared(prefix) || !has("lib") {
+		return
+	}
+	// Go, conda and a JDK own their whole directory.
+	if has("pkg/tool") || has("conda-meta") || has("release") && has("lib/modules") {
+		p.show(prefix, rule)
+		return
+	}
+	for _, name := range []string{"lib", "lib64", "libexec", "include", "pyvenv.cfg"} {
+		p.show(path.Join(prefix, name), rule)
+	}
+	if has("include") {
+		p.show(prefix+"/share", rule)
+	}
+}
+
+// showProgram shows a program, with the package or environment that it is in.
+func (p *planner) showProgram(name, rule string) {
+	found := p.files.resolve(name)
+	if p.escape(found, nil) != "" || !p.files.isProgram(found) {
+		return
+	}
+	known := p.isGranted(found.path)
+	if p.show(name, rule); known {
+		return
+	}
+	// The grants that follow from a link stand or fall with it.
+	first := len(p.grants)
+	if outside, _, ok := strings.Cut(found.path, "/node_modules/"); ok {
+		p.show(outside+"/node_modules", rule)
+	} else if bin := path.Dir(found.path); path.Base(bin) == "bin" {
+		p.showPrefix(bin, rule)
+		if p.files.exists(path.Dir(bin) + "/pyvenv.cfg") {
+			p.show(bin, rule)
+			if python := p.files.resolve(bin + "/python"); !p.isGranted(python.path) && p.files.isProgram(python) {
+				p.show(bin+"/python", rule)
+				p.showPrefix(path.Dir(python.path), rule)
+			}
+		}
+	}
+	for i := first; i < len(p.grants); i++ {
+		p.grants[i].at.links = slices.Concat(found.links, p.grants[i].at.links)
+	}
+}
+
+// runsAgent reports whether the command is the agent's own program.
+func (p *planner) runsAgent() bool {
+	return len(p.req.Command) > 0 && slices.Contains(p.agent.Commands, path.Base(p.req.Command[0]))
+}
+
+// grantAgentProgram shows the agent's own program wherever it is installed.
+func (p *planner) grantAgentProgram() {
+	const rule = "the agent's own program"
+	if p.runsAgent() && strings.Contains(p.req.Command[0], "/") {
+		p.showProgram(absolutePath(p.req.Command[0], p.workspace, p.home), rule)
+	}
+	for _, command := range p.agent.Commands {
+		for _, dir := range p.searchPath() {
+			if name := path.Join(dir, command); p.files.isProgram(p.files.resolve(name)) {
+				p.showProgram(name, rule)
+				break
+			}
+		}
+	}
+}
+
+// showSettings shows a tool's file unless a credential is written in it.
+func (p *planner) showSettings(name, rule string) {
+	if !p.files.resolve(name).isFile() {
+		return
+	}
+	if !holdsCredential(p.readText(name)) {
+		p.show(name, rule)
+		return
+	}
+	// Commits still need their author.
+	for _, s := range parseINI(p.readText(name)) {
+		if field, ok := strings.CutPrefix(s.key, "user."); ok && (field == "name" || field == "email") {
+			p.toolEnv["GIT_AUTHOR_"+strings.ToUpper(field)] = s.value
+			p.toolEnv["GIT_COMMITTER_"+strings.ToUpper(field)] = s.value
+		}
+	}
+}
+
+func holdsCredential(text string) bool {
+	return withoutUserinfo(text) != text || slices.ContainsFunc(parseINI(text), func(s setting) bool {
+		name := strings.ToLower(s.key[strings.LastIndexByte(s.key, '.')+1:])
+		return s.value != "" && (strings.HasSuffix(name, "token") || strings.HasSuffix(name, "pass") && name != "askpass" ||
+			strings.HasSuffix(name, "password") || name == "extraheader")
+	})
+}
+
+// withoutUserinfo removes the user and password from each web URL in text.
+func withoutUserinfo(text string) string {
+	var clean strings.Builder
+	for {
+		before, after, found := strings.Cut(text, "://")
+		if !found {
+			return clean.String() + text
+		}
+		clean.WriteString(before + "://")
+		end := strings.IndexAny(after+"/", "/ \t\n\"")
+		if text = after; strings.HasSuffix(before, "http") || strings.HasSuffix(before, "https") {
+			text = after[strings.LastIndexByte(after[:end], '@')+1:]
+		}
+	}
+}
+
+func (p *planner) grantCaches() {
+	const rule = "files.cache " + groupCaches
+	add := func(dir string, seeded bool) {
+		if !within(p.files.resolve(dir).path, p.workspace) {
+			p.grantCopy(dir, seeded, rule)
+		}
+	}
+	add(p.variable("XDG_CACHE_HOME"), false)
+	for i, member := range seededCaches() {
+		if dir := p.locate(member); i < 2 || p.files.exists(path.Dir(dir)) {
+			add(dir, true)
+		}
+	}
+	if modules := p.variable("GOMODCACHE"); !within(modules, p.locate(seededCaches()[0])) {
+		add(modules, true)
+	}
+}
