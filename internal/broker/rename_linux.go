@@ -73,12 +73,13 @@ func (c *call) move(fromName, toName name, flags int, alone bool) error {
 			}
 		}
 	}
-	err = c.carryOutBetween(unix.SYS_RENAMEAT2, from, to, flags)
-	switch {
-	case errors.Is(err, unix.EBUSY) && flags == 0:
+	if inspect && c.Layers.Files == kernel.ByLSM {
+		err = c.moveStaged(from, to, flags)
+	} else {
+		err = c.carryOutBetween(unix.SYS_RENAMEAT2, from, to, flags)
+	}
+	if errors.Is(err, unix.EBUSY) && flags == 0 {
 		return c.saveInPlace(from, to)
-	case err == nil && inspect && c.Layers.Files == kernel.ByLSM:
-		return c.recheckMove(from, to, flags)
 	}
 	return err
 }
@@ -99,22 +100,6 @@ func (c *call) checkMove(from, to place) error {
 	}
 	if rule == "" {
 		rule = ruleCrossed(from, c.state(from.path), c.state(to.path), 0)
-	}
-	return c.refuseMove(from, to, rule)
-}
-
-// recheckMove undoes a move whose tree changed after it was inspected. Under
-// BPF LSM files are made without init, so its lock does not hold them back.
-func (c *call) recheckMove(from, to place, flags int) error {
-	before, after := c.state(from.path), c.state(to.path)
-	rule := ruleCrossed(to, before, after, 0)
-	if rule == "" && flags&unix.RENAME_EXCHANGE != 0 {
-		rule = ruleCrossed(from, after, before, 0)
-	}
-	if rule != "" && c.carryOutBetween(unix.SYS_RENAMEAT2, to, from, flags&unix.RENAME_EXCHANGE) != nil {
-		// The old name was taken on purpose. Any other will do.
-		from.name += ".refused"
-		_ = c.carryOutBetween(unix.SYS_RENAMEAT2, to, from, 0)
 	}
 	return c.refuseMove(from, to, rule)
 }
