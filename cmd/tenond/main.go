@@ -19,6 +19,8 @@ import (
 	"github.com/tenon-project/tenon/enforcer"
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/config"
+	"github.com/tenon-project/tenon/internal/engine/privileged"
+	"github.com/tenon-project/tenon/internal/gateway"
 	"github.com/tenon-project/tenon/internal/server"
 	"github.com/tenon-project/tenon/internal/version"
 )
@@ -29,6 +31,7 @@ type places struct{ configDir, stateDir, socket string }
 
 func main() {
 	enforcer.RunInitIfAsked()
+	gateway.RunProcessIfAsked()
 
 	var where places
 	command := &cobra.Command{
@@ -75,7 +78,17 @@ func serve(ctx context.Context, where places) (err error) {
 	}
 	defer log.Close()
 
-	service := server.New(server.Options{Settings: settings, Logger: logger, Record: log.Append})
+	sandboxes, detach, err := privileged.Open(privileged.Options{
+		ConfigDir: where.configDir, StateDir: where.stateDir, Socket: where.socket, Log: log, Logger: logger,
+	})
+	if err != nil {
+		return err
+	}
+	defer detach()
+	service := server.New(server.Options{
+		Settings: settings, Logger: logger, Record: log.Append, Log: log, Engine: sandboxes, IsGateway: gateway.IsProcessUser,
+	})
+	ctx = endingAfter(ctx, sandboxes.Close) // so that clients hear why their sandboxes ended
 
 	waitForWeb := service.ServeWeb(ctx)
 	defer waitForWeb()
@@ -88,4 +101,14 @@ func serve(ctx context.Context, where places) (err error) {
 	go service.Follow(ctx, hangups)
 	logger.Info("ready", "version", version.Number, "socket", where.socket)
 	return service.ServeLocal(ctx, listener)
+}
+
+// endingAfter returns a context that ends once ctx has, and last has returned.
+func endingAfter(ctx context.Context, last func()) context.Context {
+	after, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() {
+		last()
+		cancel()
+	})
+	return after
 }

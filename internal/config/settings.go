@@ -32,6 +32,10 @@ type Settings struct {
 	// RunAs is keyed by a remote principal's id.
 	RunAs map[string]RunAs `toml:"run_as"`
 
+	Sandboxes Sandboxes `toml:"sandboxes"`
+	// Approvers maps an ask rule to the profile whose holders answer it.
+	Approvers map[string]string `toml:"approvers"`
+
 	// Roster is true if there is a users or groups table, even an empty one.
 	Roster bool `toml:"-"`
 }

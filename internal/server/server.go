@@ -14,7 +14,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/config"
+	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/identity"
 )
 
@@ -26,6 +28,11 @@ type Options struct {
 	Record func(...audit.Event) error
 	// IsGateway reports whether a uid is one that sandboxes' connections leave by.
 	IsGateway func(uid uint32) bool
+	// Log is that log, for reading.
+	Log    *auditlog.Log
+	Engine *engine.Engine
+	// BlockOnLoss freezes a sandbox rather than lose its events.
+	BlockOnLoss bool
 }
 
 // A Server answers the API's calls.
@@ -44,6 +51,10 @@ type Server struct {
 	offers map[string]offer // by the code's hash; guarded by changing
 	relay  *relay
 	web    web
+
+	quota quota
+	// holders maps each open session's id to its holder.
+	holders sync.Map
 }
 
 // Settings is the live configuration and policy. It is loaded apart from the

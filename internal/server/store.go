@@ -1,11 +1,12 @@
 package server
 
-import "errors"
+import (
+	"errors"
 
-type parsedPolicy interface {
-	Serial() int64
-	Settings() map[string]any
-}
+	"github.com/tenon-project/tenon/policy"
+)
+
+type parsedPolicy = *policy.Policy
 
 type loadedPolicy struct {
 	Policy            parsedPolicy

@@ -1,0 +1,111 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/tenon-project/tenon/internal/rpc"
+)
+
+// A Session is the caller's hold on one command in a sandbox. When its context
+// or its connection ends, so does the command, unless the sandbox is detached.
+type Session struct {
+	opened Opened
+	pty    *os.File
+	ctx    context.Context
+	conn   *rpc.Conn
+	stream *rpc.Stream
+}
+
+// Run starts a sandbox. The caller keeps the files that it passes.
+func (c *Client) Run(ctx context.Context, req RunRequest) (*Session, error) {
+	return c.openSession(ctx, "sandbox/run", req, append(req.Files[:], req.Handle))
+}
+
+// Exec runs another command in a sandbox. The caller keeps the files that it passes.
+func (c *Client) Exec(ctx context.Context, req ExecRequest) (*Session, error) {
+	return c.openSession(ctx, "sandbox/exec", req, req.Files[:])
+}
+
+// Attach joins the command of a detached sandbox.
+func (c *Client) Attach(ctx context.Context, req AttachRequest) (*Session, error) {
+	return c.openSession(ctx, "sandbox/attach", req, nil)
+}
+
+func (c *Client) openSession(ctx context.Context, method string, req any, files []*os.File) (*Session, error) {
+	files = slices.DeleteFunc(files, func(f *os.File) bool { return f == nil })
+	stream, err := c.conn.Open(ctx, method, req, files...)
+	if err != nil {
+		return nil, err
+	}
+	var first Update
+	files, err = stream.Next(&first)
+	if err == nil && first.Opened == nil {
+		err = errors.New("the service did not open a session")
+	}
+	if err != nil {
+		stream.Close()
+		return nil, err
+	}
+	s := &Session{opened: *first.Opened, ctx: ctx, conn: c.conn, stream: stream}
+	if len(files) > 0 {
+		s.pty = files[0]
+	}
+	return s, nil
+}
+
+// Opened says what the session is joined to.
+func (s *Session) Opened() Opened { return s.opened }
+
+// Pty returns the master side of a [Terminal] that is Direct, or nil. The
+// caller closes it.
+func (s *Session) Pty() *os.File { return s.pty }
+
+// Wait passes each update to handle until the command ends. It holds up the
+// connection while handle runs, so handle must not wait for another call.
+func (s *Session) Wait(handle func(Update) error) (Exit, error) {
+	defer s.stream.Close()
+	for {
+		var update Update
+		_, err := s.stream.Next(&update)
+		if errors.Is(err, io.EOF) {
+			var exit Exit
+			err = s.stream.Reply(&exit)
+			return exit, err
+		}
+		if err == nil {
+			err = handle(update)
+		}
+		if err != nil {
+			return Exit{}, err
+		}
+	}
+}
+
+// An Input is something that the caller does to a session's command.
+type Input struct {
+	// Keys are typed on the terminal.
+	Keys []byte `json:"keys,omitempty"`
+	// Stdin is written to a relayed stdin, which CloseStdin then ends.
+	Stdin      []byte `json:"stdin,omitempty"`
+	CloseStdin bool   `json:"close_stdin,omitempty"`
+	// Resize sets the terminal's size.
+	Resize *Size `json:"resize,omitempty"`
+	// Signal is a Linux signal's name, such as "TERM". Those that a terminal
+	// sends, and "CONT", go to the command's whole process group.
+	Signal string `json:"signal,omitempty"`
+}
+
+// An InputRequest is an [Input] on the wire.
+type InputRequest struct {
+	Session string `json:"session"`
+	Input
+}
+
+// Send acts on the command. It blocks while the command's input is full.
+func (s *Session) Send(input Input) error {
+	return s.conn.Call(s.ctx, "sandbox/input", InputRequest{Session: s.opened.Session, Input: input}, nil)
+}

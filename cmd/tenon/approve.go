@@ -1,0 +1,212 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/desktop"
+	"github.com/tenon-project/tenon/internal/job"
+	"github.com/tenon-project/tenon/internal/plaintext"
+)
+
+func init() { commands = append(commands, newApproveCommand) }
+
+// questionPoll is how often open questions are listed again.
+const questionPoll = 500 * time.Millisecond
+
+func newApproveCommand() *cobra.Command {
+	var asJSON, watch bool
+	cmd := &cobra.Command{
+		Use:   "approve [QUESTION [once|sandbox|deny]]",
+		Short: "Answer a sandbox that asks for approval",
+		Long: `Answer a sandbox whose act is held by an "ask" rule: allow it once (the default),
+allow it until the sandbox ends, or deny it. No answer is a denial.
+
+With no question named, ask about each open one on a terminal, or list them.`,
+		Args: cobra.MaximumNArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			switch {
+			case len(args) > 0:
+				return everywhere{}.Answer(ctx, client.AnswerRequest{
+					ID: args[0], Answer: client.Answer(strings.ToLower(append(args, string(client.AllowOnce))[1])),
+				})
+			case watch:
+				return watchQuestions(ctx, asJSON)
+			}
+			questions, err := everywhere{}.Questions(ctx)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(os.Stdout, questions)
+			case len(questions) == 0:
+				printNotes([]string{"no sandbox is waiting for an answer"})
+				return nil
+			case term.IsTerminal(int(os.Stdin.Fd())):
+				return prompt(ctx, bufio.NewScanner(os.Stdin), questions)
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "QUESTION\tSANDBOX\tAGENT\tWANTS TO\tRULE\tEXPIRES IN")
+			for _, q := range questions {
+				printRow(table, q.ID, q.Sandbox, q.Agent, wish(q), q.Rule, time.Until(q.Expires).Round(time.Second).String())
+			}
+			return table.Flush()
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "list the questions as JSON")
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "wait for questions: ask on the terminal, or else print and notify")
+	return cmd
+}
+
+// An approver is where questions are listed and answered.
+type approver interface {
+	Questions(context.Context) ([]client.Question, error)
+	Answer(context.Context, client.AnswerRequest) error
+}
+
+// everywhere is the service, or else all embedded runs.
+type everywhere struct{}
+
+func (everywhere) Questions(ctx context.Context) ([]client.Question, error) {
+	return gather(ctx, (*client.Client).Questions)
+}
+
+func (everywhere) Answer(ctx context.Context, req client.AnswerRequest) error {
+	host, err := connect(ctx)
+	if err == nil && host == nil {
+		questions, _ := everywhere{}.Questions(ctx)
+		at := slices.IndexFunc(questions, func(q client.Question) bool { return q.ID == req.ID })
+		if at < 0 {
+			return fmt.Errorf("question %s: not found or not yours\nhint: it may have expired", req.ID)
+		}
+		host, err = dialRun(ctx, questions[at].Sandbox)
+	}
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	return host.Answer(ctx, req)
+}
+
+func prompt(ctx context.Context, keyboard *bufio.Scanner, questions []client.Question) error {
+	for _, q := range questions {
+		fmt.Fprintf(os.Stderr, "%s\nAllow [o]nce, for this [s]andbox, or [d]eny? ", whoWantsWhat(q))
+		if !keyboard.Scan() {
+			return errors.Join(errors.New("no answer was given"), keyboard.Err())
+		}
+		answer := client.Deny
+		switch strings.ToLower(strings.TrimSpace(keyboard.Text())) {
+		case "o", "once", "y", "yes":
+			answer = client.AllowOnce
+		case "s", "sandbox":
+			answer = client.AllowForSandbox
+		}
+		if err := (everywhere{}).Answer(ctx, client.AnswerRequest{ID: q.ID, Answer: answer}); err != nil {
+			printNotes([]string{err.Error()})
+		}
+	}
+	return nil
+}
+
+func watchQuestions(ctx context.Context, asJSON bool) error {
+	interactive := !asJSON && term.IsTerminal(int(os.Stdin.Fd()))
+	keyboard := bufio.NewScanner(os.Stdin)
+	var known []client.Question
+	for ; ctx.Err() == nil; time.Sleep(questionPoll) {
+		open, err := everywhere{}.Questions(ctx)
+		if err != nil {
+			return err
+		}
+		for _, q := range open {
+			switch {
+			case holdsQuestion(known, q.ID):
+			case interactive:
+				err = prompt(ctx, keyboard, []client.Question{q})
+			case asJSON:
+				err = printJSON(os.Stdout, q)
+			default:
+				go notify(ctx, everywhere{}, q)
+				_, err = fmt.Println(describeQuestion(q))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		known = open
+	}
+	return nil
+}
+
+func holdsQuestion(questions []client.Question, id string) bool {
+	return slices.ContainsFunc(questions, func(q client.Question) bool { return q.ID == id })
+}
+
+// announce tells the owner of a question. A line would spoil a full-screen
+// program's display, so a notification stands in for it where it can.
+func announce(ctx context.Context, j *job.Job, to approver, q client.Question) {
+	if !notify(ctx, to, q) || !j.HasTerminal() {
+		j.Say("tenon: " + describeQuestion(q))
+	}
+}
+
+// notify shows a question on the desktop until it is settled, there or
+// elsewhere, and reports whether it could.
+func notify(ctx context.Context, to approver, q client.Question) bool {
+	notification, err := desktop.Show(describeQuestion(q), q.Expires)
+	if err != nil {
+		return false
+	}
+	shown, settled := context.WithDeadline(ctx, q.Expires)
+	go func() {
+		defer settled()
+		for ; shown.Err() == nil; time.Sleep(questionPoll) {
+			if open, err := to.Questions(shown); err != nil || !holdsQuestion(open, q.ID) {
+				return
+			}
+		}
+	}()
+	go func() {
+		if answer, pressed := notification.Answer(shown); pressed {
+			_ = to.Answer(ctx, client.AnswerRequest{ID: q.ID, Answer: answer}) // fails if it was just settled
+		}
+	}()
+	return true
+}
+
+func wish(q client.Question) string {
+	if q.Host != "" {
+		return "connect to " + net.JoinHostPort(q.Host, strconv.Itoa(q.Port))
+	}
+	if q.Path != "" {
+		return string(q.Kind) + " " + q.Path
+	}
+	return "go on"
+}
+
+func whoWantsWhat(q client.Question) string {
+	text := plaintext.Line(fmt.Sprintf("%s in sandbox %s wants to %s (%s)", q.Agent, q.Sandbox, wish(q), q.Rule))
+	if q.Detail != "" {
+		text += "\n" + plaintext.Line(q.Detail)
+	}
+	return text
+}
+
+func describeQuestion(q client.Question) string {
+	return whoWantsWhat(q) + "\nanswer with: tenon approve " + plaintext.Line(q.ID) + " once|sandbox|deny"
+}

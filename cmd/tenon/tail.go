@@ -1,0 +1,86 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
+)
+
+func init() { commands = append(commands, newTailCommand) }
+
+func newTailCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "tail",
+		Short: "Show events as they happen",
+		Long: `Show your sandboxes' events as they happen; administrators and analysts see
+everybody's. With --since, the recorded events from that time come first.`,
+		Example: `  tenon tail --verdict deny
+  tenon tail --kind exec,connect --json`,
+		Args: cobra.NoArgs,
+	}
+	filter := addFilterFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		var req client.EventsRequest
+		if req.Filter, err = filter(); err != nil {
+			return err
+		}
+		if !req.Since.IsZero() {
+			req.From = new(uint64)
+		}
+		events, err := tail(cmd.Context(), req)
+		if err != nil {
+			return err
+		}
+		for event, err := range events {
+			if err == nil {
+				err = printEvent(os.Stdout, event, asJSON)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func tail(ctx context.Context, req client.EventsRequest) (iter.Seq2[audit.Event, error], error) {
+	service, err := connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if req.Sandbox != "" {
+		running, _ := gather(ctx, (*client.Client).Sandboxes) // a whole id works without them
+		if req.Sandbox, err = expandID(req.Sandbox, idsOf(running)); err != nil {
+			return nil, err
+		}
+	}
+	if service != nil {
+		return service.Tail(ctx, req), nil
+	}
+	dir, err := auditDir()
+	if err != nil {
+		return nil, err
+	}
+	from, err := audit.End(dir)
+	for errors.Is(err, fs.ErrNotExist) { // no sandbox has run yet, so all will be new
+		time.Sleep(100 * time.Millisecond)
+		_, err = audit.End(dir)
+	}
+	if req.From != nil {
+		from = *req.From
+	}
+	return audit.Follow(ctx, dir, from, req.Filter), err
+}

@@ -1,0 +1,129 @@
+//go:build linux
+
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
+)
+
+// maxQuestions bounds one sandbox's open questions. Further ones are refused.
+const maxQuestions = 32
+
+type question struct {
+	client.Question
+	replies chan reply // holds one
+}
+
+type reply struct {
+	answer client.Answer
+	remark string
+}
+
+// Questions returns the open questions, oldest first.
+func (e *Engine) Questions() []client.Question {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	open := make([]client.Question, 0, len(e.questions))
+	for _, q := range e.questions {
+		open = append(open, q.Question)
+	}
+	slices.SortFunc(open, func(a, b client.Question) int { return a.Expires.Compare(b.Expires) })
+	return open
+}
+
+// Answer settles a question in the name of a principal, and reports whether it
+// was open.
+func (e *Engine) Answer(req client.AnswerRequest, by string) (bool, error) {
+	if !slices.Contains([]client.Answer{client.Deny, client.AllowOnce, client.AllowForSandbox}, req.Answer) {
+		return false, fmt.Errorf("%q is not an answer\nhint: answer once, sandbox or deny", req.Answer)
+	}
+	return e.settle(req.ID, reply{req.Answer, fmt.Sprintf("%s answered %q", by, req.Answer)}), nil
+}
+
+func (e *Engine) settle(id string, r reply) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	q := e.questions[id]
+	if q != nil {
+		delete(e.questions, id)
+		q.replies <- r
+	}
+	return q != nil
+}
+
+func (e *Engine) isOpen(id string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.questions[id] != nil
+}
+
+// pose reports whether the sandbox had room for another question.
+func (e *Engine) pose(q *question) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	open := 0
+	for _, other := range e.questions {
+		if other.Sandbox == q.Sandbox {
+			open++
+		}
+	}
+	if open < maxQuestions {
+		e.questions[q.ID] = q
+	}
+	return open < maxQuestions
+}
+
+// Ask holds an act, described by its kind, subject, rule and detail, until
+// someone answers. No answer in time is a refusal. Both go into the log.
+func (s *Sandbox) Ask(ctx context.Context, about client.Question) client.Answer {
+	patience := cmp.Or(s.patience, defaultPatience)
+	about.ID, about.Expires = randomHex(4), time.Now().Add(patience)
+	about.Sandbox, about.Principal, about.Agent = s.id, s.owner, s.plan.Agent
+	event := audit.Event{
+		Kind: audit.KindAsk, Verdict: audit.Deny, Rule: about.Rule,
+		Host: about.Host, Port: about.Port, Path: about.Path, Detail: about.Detail,
+		Data: mustJSON(struct {
+			Question string `json:"question"`
+		}{about.ID}),
+	}
+	s.Record(event)
+
+	r := s.await(ctx, &question{Question: about, replies: make(chan reply, 1)}, patience)
+	if r.answer != client.Deny {
+		// The owner's grants may have gone while the question waited.
+		if err := s.Readmit(); err != nil {
+			r = reply{client.Deny, err.Error()}
+		}
+	}
+	event.Kind, event.Detail = audit.KindAnswer, r.remark
+	if r.answer != client.Deny {
+		event.Verdict = audit.Allow
+	}
+	s.Record(event)
+	return r.answer
+}
+
+func (s *Sandbox) await(ctx context.Context, q *question, patience time.Duration) reply {
+	if !s.engine.pose(q) {
+		return reply{client.Deny, fmt.Sprintf("the sandbox already has %d open questions", maxQuestions)}
+	}
+	go s.first.updates.add(client.Update{Question: &q.Question})
+	remark := "the act was given up"
+	select {
+	case r := <-q.replies:
+		return r
+	case <-time.After(patience):
+		remark = "nobody answered in " + patience.String()
+	case <-ctx.Done():
+	case <-s.ctx.Done():
+	}
+	s.engine.settle(q.ID, reply{client.Deny, remark})
+	return <-q.replies
+}

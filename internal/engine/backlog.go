@@ -1,0 +1,95 @@
+//go:build linux
+
+package engine
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/tenon-project/tenon/client"
+)
+
+// backlogSize bounds a command's unread output, and so what attaching replays.
+const backlogSize = 256 << 10
+
+// A backlog holds a command's latest updates for its sessions. A session that
+// falls behind holds the command up, as a slow terminal would. With no session,
+// the oldest updates are dropped.
+type backlog struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	updates []client.Update
+	first   int // the position of updates[0]
+	size    int
+	readers map[*Session]int // the position that each reads next
+	ended   bool
+}
+
+func newBacklog() *backlog {
+	b := &backlog{readers: map[*Session]int{}}
+	b.changed.L = &b.mu
+	return b
+}
+
+func sizeOf(u client.Update) int {
+	const overhead = 128
+	return overhead + len(u.Terminal) + len(u.Stdout) + len(u.Stderr)
+}
+
+// add blocks while the backlog is full of updates that a session has yet to read.
+func (b *backlog) add(u client.Update) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.size > backlogSize {
+		if b.oldestIsUnread() {
+			b.changed.Wait()
+			continue
+		}
+		b.size -= sizeOf(b.updates[0])
+		b.updates[0] = client.Update{}
+		b.updates, b.first = b.updates[1:], b.first+1
+	}
+	b.updates, b.size = append(b.updates, u), b.size+sizeOf(u)
+	b.changed.Broadcast()
+}
+
+func (b *backlog) oldestIsUnread() bool {
+	for _, next := range b.readers {
+		if next == b.first {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *backlog) change(f func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f()
+	b.changed.Broadcast()
+}
+
+func (b *backlog) end()             { b.change(func() { b.ended = true }) }
+func (b *backlog) join(s *Session)  { b.change(func() { b.readers[s] = b.first }) }
+func (b *backlog) leave(s *Session) { b.change(func() { delete(b.readers, s) }) }
+
+// next returns a session's next update, and io.EOF after the last.
+func (b *backlog) next(ctx context.Context, s *Session) (client.Update, error) {
+	defer context.AfterFunc(ctx, func() { b.change(func() {}) })()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for ctx.Err() == nil {
+		position, joined := b.readers[s]
+		if joined && position < b.first+len(b.updates) {
+			b.readers[s]++
+			b.changed.Broadcast()
+			return b.updates[position-b.first], nil
+		}
+		if b.ended || !joined {
+			return client.Update{}, io.EOF
+		}
+		b.changed.Wait()
+	}
+	return client.Update{}, ctx.Err()
+}

@@ -1,0 +1,157 @@
+//go:build linux
+
+// Package engine takes a request to a running sandbox, and the sandbox's acts
+// to the log. The same code runs inside "tenon run" and inside tenond, which
+// adds the parts that need root. It does not decide who may ask.
+package engine
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tenon-project/tenon/internal/auditlog"
+	"github.com/tenon-project/tenon/internal/cgroup"
+	"github.com/tenon-project/tenon/internal/gateway"
+	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// Config holds the parts that an [Engine] joins.
+type Config struct {
+	// Log returns the audit log. It may block: a sandbox is built meanwhile.
+	Log      func() (*auditlog.Log, error)
+	Features kernel.Features
+	Gateway  gateway.Gateway
+	// StateDir holds the stored secrets.
+	StateDir string
+	// RunDir is where the engine keeps files that last as long as a sandbox.
+	// It must exist, and every sandbox's user must be able to pass through it.
+	RunDir string
+	// Client, if set, is the tenon program, which each sandbox finds on its PATH.
+	Client string
+	// Hidden lists Tenon's directories, which no sandbox may see.
+	Hidden []string
+
+	// The rest is the service's, and nil where the kernel lacks it.
+
+	Cgroups *cgroup.Tree
+	Events  observe.Source
+	// Confine puts a sandbox under the BPF LSM programs.
+	Confine func(cgroupID uint64, plan *policy.Plan) (Confinement, error)
+	// Anchor keeps those programs attached for as long as an init holds it.
+	Anchor *os.File
+	// Warn is told of a failure that has no caller to go to.
+	Warn func(error)
+}
+
+// A Confinement is one sandbox's rules in the BPF LSM programs.
+type Confinement interface {
+	Narrow(policy.Tools) error
+	Close() error
+}
+
+// An Engine runs sandboxes. It is safe for concurrent use.
+type Engine struct {
+	config   Config
+	cleaning sync.WaitGroup // sandboxes that still hold something
+
+	mu        sync.Mutex // guards the rest
+	closed    bool
+	sandboxes map[string]*Sandbox
+	sessions  map[string]*Session
+	questions map[string]*question
+}
+
+// New returns an engine with no sandboxes.
+func New(config Config) *Engine {
+	return &Engine{
+		config:    config,
+		sandboxes: map[string]*Sandbox{},
+		sessions:  map[string]*Session{},
+		questions: map[string]*question{},
+	}
+}
+
+// Features returns what the engine can use of the kernel.
+func (e *Engine) Features() kernel.Features { return e.config.Features }
+
+// Sandboxes returns the running sandboxes, oldest first.
+func (e *Engine) Sandboxes() []*Sandbox {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.SortedFunc(maps.Values(e.sandboxes), func(a, b *Sandbox) int { return a.started.Compare(b.started) })
+}
+
+// Sandbox returns the running sandbox with this id, or nil.
+func (e *Engine) Sandbox(id string) *Sandbox {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.sandboxes[id]
+}
+
+// Session returns the open session with this id, or nil.
+func (e *Engine) Session(id string) *Session {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.sessions[id]
+}
+
+// Close kills every sandbox, and returns once all that they held is free.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	e.closed = true
+	e.mu.Unlock()
+	for _, s := range e.Sandboxes() {
+		s.Kill(errClosing.Error())
+	}
+	e.cleaning.Wait()
+}
+
+var errClosing = errors.New("the service is stopping")
+
+// reserve makes Close wait for a sandbox that is about to be made.
+func (e *Engine) reserve() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return errClosing
+	}
+	e.cleaning.Add(1)
+	return nil
+}
+
+func (e *Engine) register(s *Sandbox) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return errClosing
+	}
+	e.sandboxes[s.id] = s
+	return nil
+}
+
+func (e *Engine) unregister(s *Sandbox) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.sandboxes, s.id)
+}
+
+// NewID returns a name for a sandbox: short enough to type, and long enough to
+// be the only one in a log.
+func NewID() string { return randomHex(6) }
+
+func randomHex(bytes int) string {
+	id := make([]byte, bytes)
+	_, _ = rand.Read(id) // never fails
+	return hex.EncodeToString(id)
+}
+
+// defaultPatience is how long a question waits for its answer.
+const defaultPatience = 2 * time.Minute

@@ -1,0 +1,320 @@
+//go:build linux
+
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/enforcer"
+	"github.com/tenon-project/tenon/internal/gateway"
+	"github.com/tenon-project/tenon/internal/history"
+	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/refusal"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// Run starts a sandbox and its command, which ends with ctx unless the request
+// detaches it. The caller keeps its files, and must wait on the session or
+// close it.
+func (e *Engine) Run(ctx context.Context, req Request) (*Session, error) {
+	if err := checkCommand(req.Command, req.Detach); err != nil {
+		return nil, err
+	}
+	plan, err := e.Plan(req)
+	if err != nil {
+		return nil, err
+	}
+	layers, gaps, err := kernel.Choose(*plan, e.config.Features)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.reserve(); err != nil {
+		return nil, err
+	}
+	s := e.newSandbox(req, plan)
+	session := s.first.open(ctx)
+	session.opened.Notes = plan.Notes
+
+	// The start event is written while init builds the sandbox.
+	var setUp errgroup.Group
+	setUp.Go(func() error { return s.recordStart(history.Protections{Layers: layers, Gaps: gaps}) })
+	err = s.confine(ctx, req, layers)
+	if err = errors.Join(err, setUp.Wait()); err == nil {
+		err = s.launch(req, layers)
+	}
+	if err != nil {
+		session.forget()
+		s.abandon(err)
+		return nil, err
+	}
+	close(s.running)
+	go s.supervise()
+	return session, nil
+}
+
+func (e *Engine) newSandbox(req Request, plan *policy.Plan) *Sandbox {
+	s := &Sandbox{
+		engine: e, id: req.ID, owner: req.Owner, account: req.Account, plan: plan, started: time.Now(),
+		patience: req.Patience, blockOnLoss: req.BlockOnLoss,
+		admit: req.Admit, ceiling: req.AllowedTools, tools: plan.Tools,
+		refusals: refusal.NewTally(plan), running: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	if req.WholeEnv {
+		s.wholeEnv = append([]string{}, lastingEnv(req.Env)...)
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.first = &process{sandbox: s, detached: req.Detach, updates: newBacklog()}
+	return s
+}
+
+func (s *Sandbox) recordStart(protections history.Protections) error {
+	log, err := s.engine.config.Log()
+	if err != nil {
+		return fmt.Errorf("open the audit log: %w", err)
+	}
+	s.log = log
+	s.Record(audit.Event{
+		Time: s.started, Kind: audit.KindStart, Verdict: audit.Allow, Args: s.plan.Command, Path: s.plan.Workspace,
+		Data: mustJSON(history.Start{Version: history.Version, UID: s.account.UID, Plan: s.plan, Protections: protections}),
+	})
+	if !s.blockOnLoss {
+		return nil
+	}
+	if s.engine.config.Cgroups == nil {
+		return errors.New(`on_loss = "block" needs cgroups, to freeze a sandbox` + "\nhint: see tenon doctor")
+	}
+	if err := log.Flush(); err != nil {
+		return fmt.Errorf(`the audit log cannot record, and on_loss is "block": %w`, err)
+	}
+	return nil
+}
+
+const (
+	// clientInside lets an agent run "tenon why", and its hook "tenon guard".
+	clientInside = "/run/tenon/bin/tenon"
+	defaultPath  = "/usr/local/bin:/usr/bin:/bin"
+)
+
+// confine brings up init. Nothing untrusted runs yet.
+func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers) (err error) {
+	config := s.engine.config
+	if s.gateway, err = gateway.Prepare(*s.plan, s.engine.sources(req)); err != nil {
+		return err
+	}
+	s.env = withVariables(s.plan.Env, s.gateway.Env)
+	if s.notices, err = openNotices(config.RunDir, s); err != nil {
+		return err
+	}
+	options := enforcer.Options{
+		ID: s.id, Workspace: req.Handle, Layers: layers,
+		Files: map[string][]byte{}, WritableFiles: s.gateway.WritableFiles,
+		Shares:  map[string]string{noticesInside: s.notices.dir},
+		Refused: s.recordRefusal,
+	}
+	maps.Copy(options.Files, s.gateway.Files)
+	s.addReadGuard(&options)
+	if config.Client != "" {
+		options.Shares[clientInside] = config.Client
+		s.env = withVariables(s.env, []string{"PATH=" + cmp.Or(Getenv(s.env, "PATH"), defaultPath) + ":" + path.Dir(clientInside)})
+	}
+	if config.Features.Service {
+		options.Account = &s.account
+	}
+	if layers.Files == kernel.ByLSM {
+		options.Hold = []*os.File{config.Anchor}
+	}
+	if layers.Events != kernel.ByInit {
+		options.Refused = s.reasons.add
+	}
+	if config.Cgroups != nil {
+		if s.group, err = config.Cgroups.New(s.id, s.plan.Limits); err != nil {
+			return err
+		}
+		options.Cgroup = s.group
+	}
+	s.confined, err = enforcer.Prepare(ctx, *s.plan, options)
+	return err
+}
+
+// launch joins the other parts to the sandbox, and only then starts its command.
+func (s *Sandbox) launch(req Request, layers kernel.Layers) error {
+	config := s.engine.config
+	if inForce := s.confined.Layers(); inForce != layers {
+		s.Record(audit.Event{
+			Kind: audit.KindConfig, Verdict: audit.Allow, Detail: "other mechanisms stand in for those named at the start",
+			Data: mustJSON(history.Protections{Layers: inForce}),
+		})
+	}
+	var parts errgroup.Group
+	parts.Go(func() (err error) {
+		s.network, err = config.Gateway.Attach(s.id, s.gateway, s.confined.Network(),
+			gateway.Hooks{Record: s.recordTraffic, Ask: s.askToConnect})
+		return err
+	})
+	if layers.Files == kernel.ByLSM {
+		parts.Go(func() (err error) {
+			s.lsm, err = config.Confine(s.group.ID(), s.plan)
+			return err
+		})
+	}
+	if layers.Events != kernel.ByInit {
+		parts.Go(func() (err error) {
+			subject := observe.Sandbox{ID: s.id, Principal: s.owner, Cgroup: s.group.ID(), Plan: s.plan, Emit: s.recordKernel}
+			if s.blockOnLoss {
+				subject.Freeze = func(frozen bool) error { return s.freeze(ringFull, frozen) }
+			}
+			s.watch, err = config.Events.Watch(subject)
+			return err
+		})
+	}
+	if err := parts.Wait(); err != nil {
+		return err
+	}
+	if err := s.engine.register(s); err != nil {
+		return err
+	}
+	// A change of grants from now on finds the sandbox; this covers one made
+	// while it was being built.
+	if err := s.Readmit(); err != nil {
+		return err
+	}
+	if s.blockOnLoss {
+		if err := s.log.Err(); err != nil {
+			return fmt.Errorf("the audit log cannot record: %w", err)
+		}
+	}
+	command := req.Command
+	command.Args = s.plan.Command
+	return s.first.start(command, s.env)
+}
+
+// abandon undoes a start that failed.
+func (s *Sandbox) abandon(cause error) {
+	s.cancel()
+	close(s.running)
+	if s.confined != nil {
+		s.confined.Kill()
+	}
+	s.first.exit = client.Exit{Status: StatusFailed, Reason: cause.Error()}
+	s.stop(enforcer.Status{})
+	s.first.finish()
+	s.release()
+}
+
+// supervise sees the sandbox through to its end. The client hears of the exit
+// as soon as the log is complete, and does not wait for the clean-up.
+func (s *Sandbox) supervise() {
+	status, err := s.first.wait()
+	s.mu.Lock()
+	s.cancel() // which also lets go of the opens that await an answer
+	if s.killReason != "" {
+		s.first.exit.Reason = s.killReason
+	} else if err != nil {
+		s.first.exit.Status, s.first.exit.Reason = StatusFailed, err.Error()
+	}
+	s.mu.Unlock()
+	if err != nil || s.first.running == nil || status.Code == statusKilled {
+		// Init did not see the other processes out.
+		s.confined.Kill()
+		s.confined.Wait()
+	}
+	s.stop(status)
+	go s.first.finish()
+	s.release()
+}
+
+// flushPatience bounds the wait for the kernel's last events.
+const flushPatience = 10 * time.Second
+
+// stop collects the last events, and records the end.
+func (s *Sandbox) stop(status enforcer.Status) {
+	var parts errgroup.Group
+	if s.network != nil {
+		parts.Go(s.network.Close)
+	}
+	if s.watch != nil {
+		parts.Go(func() error {
+			ctx, cancel := context.WithTimeout(context.Background(), flushPatience)
+			defer cancel()
+			return s.watch.Flush(ctx)
+		})
+	}
+	usage := history.Stop{Version: history.Version, CPU: status.CPU, PeakMemory: status.PeakMemory}
+	if s.group != nil {
+		counted := s.group.Usage()
+		usage.CPU, usage.PeakMemory = max(usage.CPU, counted.CPU), max(usage.PeakMemory, counted.PeakMemory)
+	}
+	if err := parts.Wait(); err != nil {
+		s.Record(audit.Event{Kind: audit.KindLoss, Verdict: audit.Deny, Detail: "the last events may be missing: " + err.Error()})
+	}
+
+	exit := &s.first.exit
+	s.mu.Lock()
+	exit.Refusals = s.refusals.List(false)
+	end := audit.Event{
+		Kind: audit.KindStop, Verdict: audit.Allow, Status: exit.Status, Detail: exit.Reason,
+		Sent: s.sent, Received: s.received, Data: mustJSON(usage),
+	}
+	s.mu.Unlock()
+	if s.log != nil {
+		s.Record(end)
+	}
+	if s.notices != nil {
+		s.notices.remove()
+	}
+	s.engine.unregister(s)
+	close(s.stopped)
+}
+
+// release frees what the kernel holds. The rules go only after the processes.
+func (s *Sandbox) release() {
+	defer s.engine.cleaning.Done()
+	if s.confined != nil {
+		s.confined.Wait()
+	}
+	var err error
+	if s.watch != nil {
+		err = errors.Join(err, s.watch.Close())
+	}
+	if s.lsm != nil {
+		s.admitting.Lock()
+		err = errors.Join(err, s.lsm.Close())
+		s.admitting.Unlock()
+	}
+	if s.group != nil {
+		err = errors.Join(err, s.group.Remove())
+	}
+	if err != nil && s.engine.config.Warn != nil {
+		s.engine.config.Warn(fmt.Errorf("clean up after sandbox %s: %w", s.id, err))
+	}
+}
+
+// withVariables returns env with each entry of added in place of any of its name.
+func withVariables(env, added []string) []string {
+	names := make([]string, len(added))
+	for i, entry := range added {
+		names[i], _, _ = strings.Cut(entry, "=")
+	}
+	return append(withoutVariables(env, names...), added...)
+}
+
+func withoutVariables(env []string, names ...string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(names, name)
+	})
+}

@@ -1,0 +1,51 @@
+//go:build linux
+
+package engine
+
+import (
+	"context"
+	"os"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/gateway"
+	"github.com/tenon-project/tenon/internal/secret"
+)
+
+// sources says where the gateway finds a request's secrets.
+func (e *Engine) sources(req Request) gateway.Sources {
+	own, user := gateway.OwnFiles(), req.Account
+	return gateway.Sources{
+		Env:      req.Env,
+		ProxyEnv: os.Environ(),
+		Stored: func(name string) (string, bool, error) {
+			return secret.Open(e.config.StateDir).For(req.Owner).Get(name)
+		},
+		Files: gateway.UserFiles{
+			Read: func(path string) (data []byte, err error) {
+				err = e.AsUser(user, func() error { data, err = own.Read(path); return err })
+				return data, err
+			},
+			Write: func(path string, data []byte) error {
+				return e.AsUser(user, func() error { return own.Write(path, data) })
+			},
+		},
+	}
+}
+
+func (s *Sandbox) recordTraffic(e audit.Event) {
+	s.mu.Lock()
+	s.sent, s.received = s.sent+e.Sent, s.received+e.Received
+	s.mu.Unlock()
+	s.Record(e)
+}
+
+func (s *Sandbox) askToConnect(ctx context.Context, q gateway.Question) gateway.Answer {
+	switch s.Ask(ctx, client.Question{Kind: audit.KindConnect, Host: q.Host, Port: q.Port, Rule: q.Rule}) {
+	case client.AllowOnce:
+		return gateway.Once
+	case client.AllowForSandbox:
+		return gateway.Always
+	}
+	return gateway.Refuse
+}

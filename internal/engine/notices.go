@@ -1,0 +1,75 @@
+//go:build linux
+
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/refusal"
+)
+
+const (
+	noticesInside = "/run/tenon/live"
+	refusalsName  = "refusals.v1.jsonl"
+
+	// RefusalsInside is where a sandbox reads what it was refused: one
+	// [client.Refusal] a line. It appears with the first.
+	RefusalsInside = noticesInside + "/" + refusalsName
+)
+
+// notices is the directory through which a sandbox is told of its refusals.
+// It stays the engine's, so that nobody else can put a link in it.
+type notices struct {
+	sandbox *Sandbox
+	dir     string
+
+	mu      sync.Mutex // guards the rest
+	file    *os.File
+	removed bool
+}
+
+func openNotices(runDir string, s *Sandbox) (*notices, error) {
+	n := &notices{sandbox: s, dir: filepath.Join(runDir, s.id)}
+	// Init, which runs as the user, must be able to reach it whatever the umask.
+	if err := errors.Join(os.Mkdir(n.dir, 0o711), os.Chmod(n.dir, 0o711)); err != nil {
+		return nil, fmt.Errorf("make the sandbox's directory: %w", err)
+	}
+	return n, nil
+}
+
+// post returns at once: working out a remedy must not hold up the events. The
+// file is only advice, and the log has the refusal, so errors are dropped.
+func (n *notices) post(r client.Refusal) {
+	go func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.removed {
+			return
+		}
+		if n.file == nil {
+			file, err := os.OpenFile(filepath.Join(n.dir, refusalsName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
+			if err != nil {
+				return
+			}
+			_ = file.Chown(int(n.sandbox.account.UID), -1)
+			n.file = file
+		}
+		_, _ = n.file.Write(append(mustJSON(refusal.WithRemedy(r, n.sandbox.plan)), '\n'))
+	}()
+}
+
+func (n *notices) remove() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.removed = true
+	if n.file != nil {
+		n.file.Close()
+		os.Remove(n.file.Name())
+	}
+	os.Remove(n.dir)
+}

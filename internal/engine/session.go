@@ -1,0 +1,133 @@
+//go:build linux
+
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/client"
+)
+
+// A Session is one caller's hold on a command: the engine's side of a
+// [client.Session], with the same methods. Its id is a secret of that caller's.
+type Session struct {
+	ctx     context.Context
+	opened  client.Opened
+	process *process
+}
+
+// open must precede the command's start, so that no output is dropped.
+func (p *process) open(ctx context.Context) *Session {
+	s := &Session{ctx: ctx, process: p, opened: client.Opened{Session: randomHex(16), Sandbox: p.sandbox.id}}
+	p.updates.join(s)
+	e := p.sandbox.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.sessions[s.opened.Session] = s
+	return s
+}
+
+// Sandbox returns the sandbox that the command runs in.
+func (s *Session) Sandbox() *Sandbox { return s.process.sandbox }
+
+// Opened says what the session is joined to.
+func (s *Session) Opened() client.Opened { return s.opened }
+
+// Pty returns the master side of a direct terminal, or nil. The caller closes it.
+func (s *Session) Pty() *os.File { return s.process.master }
+
+// Failed reports whether the program could not be run. Wait then says why.
+func (s *Session) Failed() bool { return s.process.running == nil }
+
+// Direct reports whether the caller holds the command's streams, so that its
+// output does not pass through the session.
+func (s *Session) Direct() bool { return s.process.direct }
+
+// Wait passes each update to handle until the command ends, and closes the session.
+func (s *Session) Wait(handle func(client.Update) error) (client.Exit, error) {
+	for {
+		update, err := s.process.updates.next(s.ctx, s)
+		if errors.Is(err, io.EOF) {
+			s.forget()
+			return s.process.exit, nil
+		}
+		settled := update.Question != nil && !s.Sandbox().engine.isOpen(update.Question.ID)
+		if err == nil && !settled {
+			err = handle(update)
+		}
+		if err != nil {
+			s.Close()
+			return client.Exit{}, err
+		}
+	}
+}
+
+// Serve is [Session.Wait] for a caller on a connection.
+func (s *Session) Serve(send func(client.Update, ...*os.File) error) (client.Exit, error) {
+	var files []*os.File
+	if master := s.Pty(); master != nil {
+		files = append(files, master)
+	}
+	err := send(client.Update{Opened: &s.opened}, files...)
+	for _, f := range files {
+		f.Close()
+	}
+	if err != nil {
+		s.Close()
+		return client.Exit{}, err
+	}
+	return s.Wait(func(update client.Update) error { return send(update) })
+}
+
+// Close ends the session early, and with it a command that is not detached.
+func (s *Session) Close() {
+	s.forget()
+	switch p := s.process; {
+	case p.detached:
+	case p == p.sandbox.first:
+		p.sandbox.Kill("its client has gone")
+	case p.running != nil:
+		_ = p.running.SignalGroup(unix.SIGKILL) // fails if it has ended
+	}
+}
+
+func (s *Session) forget() {
+	s.process.updates.leave(s)
+	e := s.Sandbox().engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.sessions, s.opened.Session)
+}
+
+// Send acts on the command. It blocks while the command's input is full.
+func (s *Session) Send(input client.Input) error {
+	p := s.process
+	if p.pty == nil && (input.Keys != nil || input.Resize != nil) {
+		return errors.New("the command has no relayed terminal")
+	}
+	if p.stdin == nil && (input.Stdin != nil || input.CloseStdin) {
+		return errors.New("the command's stdin is not relayed")
+	}
+	var err error
+	if input.Resize != nil {
+		err = p.pty.Resize(input.Resize.Rows, input.Resize.Columns)
+	}
+	if err == nil && input.Keys != nil {
+		_, err = p.pty.Write(input.Keys)
+	}
+	if err == nil && input.Stdin != nil {
+		_, err = p.stdin.Write(input.Stdin)
+	}
+	if err == nil && input.CloseStdin {
+		err = p.stdin.Close()
+	}
+	if err == nil && input.Signal != "" {
+		err = p.signal(input.Signal)
+	}
+	return err
+}

@@ -1,0 +1,265 @@
+// Package job makes a command in a sandbox behave as this process's own job:
+// its streams, its terminal, its signals, and its being stopped and continued.
+package job
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/terminal"
+)
+
+// A Session is a hold on a command, in this process or through a service.
+type Session interface {
+	Opened() client.Opened
+	Pty() *os.File
+	Send(client.Input) error
+	Wait(func(client.Update) error) (client.Exit, error)
+}
+
+// A Job is this process's streams and signals, ready to be lent to a command.
+type Job struct {
+	// Asked, if set, is called for each of the sandbox's questions.
+	Asked func(client.Question)
+	// Detach, if set, is called when the user presses Ctrl-\, which the command
+	// then does not get. Signals are then not forwarded either.
+	Detach func()
+
+	streams  [3]client.Stream
+	terminal *terminal.Terminal
+	local    bool
+	signals  chan os.Signal
+	catching chan struct{} // closed once signals are caught
+
+	session Session
+	relay   *terminal.Relay
+}
+
+// New describes this process's streams. A local session takes them as files;
+// a remote one has them relayed.
+func New(local bool) *Job {
+	j := &Job{terminal: terminal.Find(), local: local}
+	for i := range j.streams {
+		if j.terminal != nil && j.terminal.Streams[i] {
+			j.streams[i] = client.OnTerminal
+		} else if local {
+			j.streams[i] = client.Passed
+		}
+	}
+	return j
+}
+
+// HasTerminal reports whether a stream is on a terminal.
+func (j *Job) HasTerminal() bool { return j.terminal != nil }
+
+// Command returns a command with this process's streams, terminal and umask.
+func (j *Job) Command(args []string) client.Command {
+	umask := unix.Umask(0o077)
+	unix.Umask(umask)
+	command := client.Command{Args: args, Umask: &umask, Streams: j.streams}
+	for i, file := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
+		if j.streams[i] == client.Passed {
+			command.Files[i] = file
+		}
+	}
+	if j.local {
+		command.Env = os.Environ()
+	}
+	if j.terminal == nil {
+		return command
+	}
+	command.Terminal.Direct = j.local
+	command.Terminal.Rows, command.Terminal.Columns = j.terminal.Size()
+	if m := j.terminal.Modes(); m != nil {
+		command.Terminal.Modes = &client.TerminalModes{
+			Input: m.Iflag, Output: m.Oflag, Control: m.Cflag, Local: m.Lflag, Characters: m.Cc[:],
+		}
+	}
+	return command
+}
+
+// CatchSignals starts holding signals for the command. Each costs a trip to
+// another thread, so it is worth calling before the sandbox is built.
+func (j *Job) CatchSignals() {
+	if j.signals != nil {
+		return
+	}
+	j.signals, j.catching = make(chan os.Signal, 16), make(chan struct{})
+	var caught []os.Signal
+	if j.terminal != nil {
+		caught = append(caught, unix.SIGWINCH)
+	}
+	if j.Detach == nil {
+		caught = append(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGTSTP,
+			unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM)
+	} else {
+		caught = append(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	}
+	go func() {
+		defer close(j.catching)
+		for _, sig := range caught {
+			if !signal.Ignored(sig) { // as under nohup
+				signal.Notify(j.signals, sig)
+			}
+		}
+	}()
+}
+
+// Follow lends the job to a session until its command ends.
+func (j *Job) Follow(session Session) (client.Exit, error) {
+	j.session = session
+	j.CatchSignals()
+	if j.terminal != nil {
+		finish, err := j.joinTerminal()
+		if err != nil {
+			return client.Exit{}, err
+		}
+		defer finish()
+	}
+	if j.streams[unix.Stdin] == client.Relayed {
+		go j.forwardStdin()
+	}
+	j.releaseStreams()
+	go j.forwardSignals()
+	return session.Wait(j.handle)
+}
+
+// releaseStreams leaves the command alone in holding the ends of a pipeline, so
+// that its neighbours notice when it closes one.
+func (j *Job) releaseStreams() {
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(null)
+	for _, fd := range []int{unix.Stdin, unix.Stdout} {
+		if j.streams[fd] == client.Passed {
+			_ = unix.Dup3(null, fd, 0)
+		}
+	}
+}
+
+// joinTerminal returns a function that shows the last output and restores the terminal.
+func (j *Job) joinTerminal() (finish func(), err error) {
+	master := j.session.Pty()
+	if master == nil {
+		j.relay = j.terminal.Relay(remotePty{j})
+		return j.relay.Close, nil
+	}
+	pty, err := terminal.NewPty(master)
+	if err != nil {
+		return nil, err
+	}
+	j.relay = j.terminal.Relay(pty)
+	shown := make(chan struct{})
+	go func() {
+		defer close(shown)
+		if _, err := pty.WriteTo(j.relay); err != nil {
+			pty.Close() // the terminal has hung up, and so does the command's
+		}
+	}()
+	return func() {
+		pty.Finish()
+		<-shown
+		j.relay.Close()
+	}, nil
+}
+
+func (j *Job) handle(update client.Update) (err error) {
+	switch {
+	case update.Terminal != nil && j.relay != nil:
+		_, err = j.relay.Write(update.Terminal)
+	case update.Terminal != nil:
+		_, err = os.Stdout.Write(update.Terminal)
+	case update.Stdout != nil:
+		_, err = os.Stdout.Write(update.Stdout)
+	case update.Stderr != nil:
+		_, err = os.Stderr.Write(update.Stderr)
+	case update.Stopped:
+		go j.suspend()
+	case update.Question != nil && j.Asked != nil:
+		go j.Asked(*update.Question)
+	}
+	return err
+}
+
+// suspend stops this process because its command has stopped, and continues
+// the command when the shell continues this process.
+func (j *Job) suspend() {
+	<-j.catching
+	keysWereOurs := j.relay != nil && j.relay.Pause()
+	terminal.Suspend(keysWereOurs)
+	if j.relay != nil {
+		j.relay.Resume()
+	}
+	_ = j.session.Send(client.Input{Signal: "CONT"}) // fails if the command has ended
+}
+
+func (j *Job) forwardSignals() {
+	<-j.catching
+	if j.relay != nil {
+		j.relay.Resize() // in case the window changed while the sandbox was built
+	}
+	for sig := range j.signals {
+		switch {
+		case sig == unix.SIGWINCH:
+			j.relay.Resize()
+		case j.Detach != nil:
+			j.Detach()
+		default:
+			_ = j.session.Send(client.Input{Signal: unix.SignalName(sig.(unix.Signal))})
+		}
+	}
+}
+
+func (j *Job) forwardStdin() {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := os.Stdin.Read(buffer)
+		input := client.Input{Stdin: buffer[:n], CloseStdin: err != nil}
+		if j.Detach != nil { // a detached command has only its terminal
+			input = client.Input{Keys: buffer[:n]}
+		}
+		if j.session.Send(input) != nil || err != nil {
+			return
+		}
+	}
+}
+
+// Say prints a line of Tenon's own while the command may have the terminal raw.
+func (j *Job) Say(line string) {
+	if j.streams[unix.Stderr] == client.OnTerminal {
+		line = "\r\n" + strings.ReplaceAll(line, "\n", "\r\n") + "\r"
+	}
+	fmt.Fprintln(os.Stderr, line)
+}
+
+// detachKey is Ctrl-\.
+const detachKey = 0x1c
+
+// remotePty is a terminal that the session relays, and whose state is unknown.
+type remotePty struct{ job *Job }
+
+func (p remotePty) Write(keys []byte) (int, error) {
+	var left error
+	if at := bytes.IndexByte(keys, detachKey); at >= 0 && p.job.Detach != nil {
+		defer p.job.Detach()
+		keys, left = keys[:at], io.EOF
+	}
+	return len(keys), errors.Join(p.job.session.Send(client.Input{Keys: keys}), left)
+}
+
+func (p remotePty) Resize(rows, columns uint16) error {
+	return p.job.session.Send(client.Input{Resize: &client.Size{Rows: rows, Columns: columns}})
+}
+
+func (remotePty) WantsKeys() bool { return false }
+func (remotePty) HasReader() bool { return false }

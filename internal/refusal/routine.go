@@ -1,0 +1,64 @@
+package refusal
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// Unexplained is the rule of a refusal that the plan had no part in.
+const Unexplained = "file permissions"
+
+// systemProbes are where libraries look for services and hardware that they
+// can do without.
+var systemProbes = []string{
+	"/proc", "/sys", "/selinux", "/dev/log", "/dev/tty", "/.dockerenv", "/var/lib/sss", "/var/mail", "/var/spool/mail",
+	"/run/nscd", "/var/run/nscd", "/run/systemd", "/run/utmp", "/var/run/utmp", "/run/.containerenv",
+}
+
+// homeProbes are the start-up and history files of shells and editors.
+var homeProbes = []string{
+	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_history", ".bash_completion",
+	".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zlogout", ".zsh_history", ".inputrc", ".terminfo", ".hushlogin",
+	".viminfo", ".lesshst", ".python_history", ".node_repl_history", ".config/go/telemetry",
+}
+
+// projectMarkers are what tools seek in each parent of the workspace.
+var projectMarkers = []string{
+	".git", "HEAD", ".hg", ".svn", ".bzr", ".jj", ".fslckout", "_FOSSIL_", ".gitignore", ".ignore", ".rgignore",
+	".editorconfig", "go.mod", "go.work", "package.json", "node_modules", ".npmrc", "Cargo.toml", ".cargo",
+	"rust-toolchain", "rust-toolchain.toml", "pyproject.toml", "pyvenv.cfg", ".python-version", ".tool-versions",
+}
+
+// isRoutine reports whether programs make this attempt whatever they were
+// asked to do, and carry on when it fails.
+func isRoutine(e *audit.Event, plan *policy.Plan) bool {
+	switch {
+	case e.Rule == Unexplained:
+		return true
+	case e.Kind == audit.KindSyscall:
+		return strings.HasPrefix(e.Detail, "io_uring") || strings.HasPrefix(e.Detail, "clone3")
+	case e.Path == "":
+		return false
+	case e.Rule != policy.NotMounted:
+		// Python caches what it compiles, and git looks at each tracked file.
+		return e.Rule == policy.ReadOnly && strings.Contains(e.Path, "/__pycache__") || e.Detail == LookUp
+	}
+	if slices.ContainsFunc(systemProbes, func(dir string) bool { return under(e.Path, dir) }) ||
+		slices.ContainsFunc(homeProbes, func(name string) bool { return under(e.Path, path.Join(plan.Home, name)) }) {
+		return true
+	}
+	for dir := plan.Workspace; len(dir) > 1; {
+		dir = path.Dir(dir)
+		rest, ok := strings.CutPrefix(e.Path, strings.TrimSuffix(dir, "/")+"/")
+		if name, _, _ := strings.Cut(rest, "/"); ok && slices.Contains(projectMarkers, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func under(name, dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }

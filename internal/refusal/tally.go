@@ -1,0 +1,127 @@
+// Package refusal turns a sandbox's denied events into what its user needs to
+// know: each act once, with the way to allow it, and routine probes set apart.
+package refusal
+
+import (
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/policy"
+)
+
+// LookUp is the Detail of a refusal to say whether a path exists.
+const LookUp = "look-up"
+
+// perClass bounds the distinct acts kept of each class, so that a flood of
+// probes cannot push out a refusal that matters.
+const perClass = 500
+
+type class int
+
+const (
+	routineProbe class = iota
+	hiddenPath
+	explicit
+	classes
+)
+
+type key struct {
+	kind               audit.Kind
+	path, host, detail string
+	port               int
+}
+
+// A Tally counts one sandbox's refusals. It is not safe for concurrent use.
+type Tally struct {
+	plan    *policy.Plan
+	index   map[key]int
+	entries []client.Refusal
+	kept    [classes]int
+}
+
+// NewTally returns an empty tally for a sandbox with this plan.
+func NewTally(plan *policy.Plan) *Tally { return &Tally{plan: plan, index: map[key]int{}} }
+
+// Add counts an event if it is a refusal, and returns the act if it is new.
+func (t *Tally) Add(e *audit.Event) (first client.Refusal, isNew bool) {
+	if e.Verdict != audit.Deny || !isAct(e.Kind) {
+		return first, false
+	}
+	k := key{kind: e.Kind, path: e.Path, host: e.Host, port: e.Port}
+	if e.Kind == audit.KindSyscall || e.Kind == audit.KindHTTP {
+		k.detail = e.Detail
+	}
+	if at, ok := t.index[k]; ok {
+		known := &t.entries[at]
+		known.Count += max(e.Count, 1)
+		if known.Detail == LookUp {
+			known.Detail = e.Detail // more than a look this time
+		}
+		return first, false
+	}
+	first = client.Refusal{
+		Kind: e.Kind, Path: e.Path, Host: e.Host, Port: e.Port, Detail: e.Detail,
+		Process: e.Process, Rule: e.Rule, Count: max(e.Count, 1), Routine: isRoutine(e, t.plan),
+	}
+	if e.Rule == policy.PrivateAddress {
+		first.Line = `network.private = ["` + e.Target + `"]`
+	}
+	c := explicit
+	if first.Routine {
+		c = routineProbe
+	} else if e.Rule == policy.NotMounted {
+		c = hiddenPath
+	}
+	if t.kept[c] == perClass {
+		return first, false
+	}
+	t.kept[c]++
+	t.index[k], t.entries = len(t.entries), append(t.entries, first)
+	return first, true
+}
+
+// List returns the acts in the order of their first refusal, with remedies.
+func (t *Tally) List(withRoutine bool) []client.Refusal {
+	var list []client.Refusal
+	for _, r := range t.entries {
+		if withRoutine || !r.Routine {
+			list = append(list, WithRemedy(r, t.plan))
+		}
+	}
+	return list
+}
+
+// WithRemedy returns r with the smallest flag and policy line that allow it.
+func WithRemedy(r client.Refusal, plan *policy.Plan) client.Refusal {
+	switch {
+	case r.Line != "":
+	case r.Kind == audit.KindSyscall:
+		r.Note = "no sandbox may make this system call"
+	case r.Kind == audit.KindFinding:
+		r.Note = "see what was found with tenon guard scan, and clean the file from outside"
+	}
+	return r
+}
+
+func isAct(kind audit.Kind) bool {
+	switch kind {
+	case audit.KindDNS, audit.KindHTTP, audit.KindConnect, audit.KindSyscall, audit.KindFinding:
+		return true
+	}
+	return accessOf(kind) != ""
+}
+
+func accessOf(kind audit.Kind) policy.Access {
+	switch kind {
+	case audit.KindRead:
+		return policy.Read
+	case audit.KindWrite, audit.KindAttr, audit.KindRename:
+		return policy.Write
+	case audit.KindCreate:
+		return policy.Create
+	case audit.KindDelete:
+		return policy.Delete
+	case audit.KindExec:
+		return policy.Execute
+	}
+	return ""
+}
