@@ -147,3 +147,11 @@ func (r *resolver) isProgram(pl place) bool {
 	info, err := r.fs.Lstat(pl.path)
 	return err == nil && info.Mode()&0o111 != 0
 }
+
+// noFiles is a file system with nothing in it.
+type noFiles struct{}
+
+func (noFiles) Lstat(string) (fs.FileInfo, error)      { return nil, fs.ErrNotExist }
+func (noFiles) Readlink(string) (string, error)        { return "", fs.ErrNotExist }
+func (noFiles) ReadDir(string) ([]fs.DirEntry, error)  { return nil, fs.ErrNotExist }
+func (noFiles) ReadFile(string, int64) ([]byte, error) { return nil, fs.ErrNotExist }
