@@ -3,8 +3,9 @@
 package harness
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -132,17 +133,12 @@ func (w *World) restartService() {
 // records a run's last events after the client has gone: see [World.Settled].
 func (w *World) Events() []audit.Event {
 	w.t.Helper()
-	if !w.Exists(w.LogDir()) {
-		return nil
-	}
-	list := w.Command(Program(w.t, "tenon"), "audit", "log", "--json", "--dir", w.LogDir())
-	if w.Mode == Service {
-		list.SysProcAttr = nil // only root can read the service's log
-	}
 	var events []audit.Event
-	for lines := json.NewDecoder(strings.NewReader(w.Do(list).OK())); lines.More(); {
-		var event audit.Event
-		must(w.t, lines.Decode(&event))
+	for event, err := range audit.Read(w.LogDir(), 0, audit.Filter{}) {
+		if errors.Is(err, fs.ErrNotExist) && events == nil {
+			break // nothing has run yet
+		}
+		must(w.t, err)
 		events = append(events, event)
 	}
 	return events
