@@ -50,7 +50,9 @@ func newRootCommand() *cobra.Command {
 
 func main() {
 	enforcer.RunInitIfAsked()
-	err := newRootCommand().Execute()
+	root := newRootCommand()
+	addHostFlag(root, os.Args[1:])
+	err := root.Execute()
 	if err == nil {
 		return
 	}

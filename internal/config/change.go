@@ -126,7 +126,7 @@ func (c *Config) Apply(onDisk []byte, edits []Edit, key *Key) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if want, err = c.sealSecrets(want, key); err != nil {
+	if want, err = c.sealSecrets(want, edits, key); err != nil {
 		return nil, err
 	}
 

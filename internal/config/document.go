@@ -235,3 +235,17 @@ func FormatValue(value any) string {
 	}
 	return fmt.Sprint(value)
 }
+
+// SetTopLevel returns a TOML file with the given top-level values, and without
+// those that are nil. The rest of it stays as it was.
+func SetTopLevel(text []byte, values Tree) []byte {
+	d := scan(text)
+	for key, value := range inOrder(values) {
+		if value == nil {
+			d = d.remove(at(key))
+		} else {
+			d = d.set(at(key), value)
+		}
+	}
+	return d.text
+}

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/keypath"
 )
 
@@ -216,26 +218,19 @@ func envKey(file Tree, parent keypath.Path, part string) string {
 	return strings.ToLower(part)
 }
 
-// An Entry is one setting in force.
-type Entry struct {
-	Path keypath.Path
-	// Value is nil for a secret.
-	Value  any
-	Origin Origin
-}
-
-// Entries returns the settings at or below path, in order.
-func (c *Config) Entries(path keypath.Path) ([]Entry, error) {
+// List returns the settings in force at or below path, in order.
+func (c *Config) List(path keypath.Path) ([]client.Setting, error) {
 	if _, err := settingAt(path); err != nil {
 		return nil, err
 	}
-	var entries []Entry
+	list := []client.Setting{}
 	if value, found := lookup(c.effective, path); found {
 		walk(path, value, func(path keypath.Path, value any) {
-			entries = append(entries, Entry{path, concealed(path, value), c.origin(path)})
+			shown := Write{Path: path, value: value}.Shown()
+			list = append(list, client.Setting{Path: path.String(), Value: shown, Secret: shown == "", Origin: string(c.origin(path))})
 		})
 	}
-	return entries, nil
+	return list, nil
 }
 
 // concealed returns value without its secrets, which a list of tables may hold.
@@ -268,4 +263,17 @@ func (s setting) conceal(value any) any {
 		return shown
 	}
 	return value
+}
+
+// Decode reads another of Tenon's TOML files into a struct, as strictly as the
+// settings are read.
+func Decode(text []byte, into any) error {
+	tree, err := parseTOML(text)
+	if err != nil {
+		return err
+	}
+	if err := settingOf(reflect.TypeOf(into)).check(nil, tree); err != nil {
+		return (&Config{sources: Sources{File: text}}).locate(err)
+	}
+	return toml.Unmarshal(bytes.TrimPrefix(text, []byte(byteOrderMark)), into)
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tenon-project/tenon/internal/atomicfile"
@@ -74,9 +75,9 @@ func (k *Key) Open(value, recipient string) (string, error) {
 	return string(box), nil
 }
 
-// sealSecrets seals each secret in tree that is new, or that would go to a new
-// recipient: the issuer beside it, if there is one.
-func (c *Config) sealSecrets(tree Tree, key *Key) (Tree, error) {
+// sealSecrets seals each secret that the edits set, for the issuer beside it. One
+// that somebody wrote in the clear stays so, and stays with its issuer.
+func (c *Config) sealSecrets(tree Tree, edits []Edit, key *Key) (Tree, error) {
 	var failure error
 	effective := overlay(overlay(tree, c.env), c.sources.Locked)
 	walk(nil, tree, func(path keypath.Path, value any) {
@@ -86,9 +87,9 @@ func (c *Config) sealSecrets(tree Tree, key *Key) (Tree, error) {
 		}
 		issuer := path[:len(path)-1].Child("issuer")
 		recipient, _ := lookup(effective, issuer)
-		if old, _ := lookup(c.file, path); old == value {
+		if !slices.ContainsFunc(edits, func(e Edit) bool { return path.Under(e.Path) }) {
 			if before, _ := lookup(c.effective, issuer); before != recipient {
-				failure = faultf(path, "belongs to the old issuer\nhint: unset it first")
+				failure = faultf(path, "belongs to the old issuer\nhint: set the secret again in the same change")
 			}
 			return
 		}

@@ -68,19 +68,11 @@ func (s *Server) getConfig(_ context.Context, _ *Call, request client.ConfigPath
 		}
 	}
 	current := s.live.Load()
-	entries, err := current.config.Entries(path)
+	settings, err := current.config.List(path)
 	if err != nil {
 		return client.Settings{}, invalid(err)
 	}
-	reply := client.Settings{Revision: current.number, Settings: []client.Setting{}}
-	for _, entry := range entries {
-		setting := client.Setting{Path: entry.Path.String(), Secret: entry.Value == nil, Origin: string(entry.Origin)}
-		if !setting.Secret {
-			setting.Value = config.FormatValue(entry.Value)
-		}
-		reply.Settings = append(reply.Settings, setting)
-	}
-	return reply, nil
+	return client.Settings{Revision: current.number, Settings: settings}, nil
 }
 
 func (s *Server) setConfig(_ context.Context, c *Call, request client.ConfigSetRequest) (client.ConfigChange, error) {

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/plaintext"
+)
+
+func init() { commands = append(commands, newWhoamiCommand) }
+
+func newWhoamiCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "whoami",
+		Short: "Show who the service takes you to be, and what you may do",
+		Args:  cobra.NoArgs,
+		RunE: onService(func(ctx context.Context, service *client.Client, _ []string) error {
+			me, err := service.Whoami(ctx)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return json.NewEncoder(os.Stdout).Encode(me)
+			}
+			printAuthority(me)
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printAuthority(me client.Authority) {
+	line := func(label string, values ...string) {
+		if text := strings.Join(values, ", "); text != "" {
+			fmt.Printf("%-12s %s\n", label, plaintext.Line(text))
+		} else {
+			fmt.Printf("%-12s none\n", label)
+		}
+	}
+	line("principal", me.Principal)
+	line("provider", me.Provider)
+	line("account", me.Account)
+	line("profiles", me.Profiles...)
+	if me.ValidFor > 0 {
+		line("valid for", (time.Duration(me.ValidFor) * time.Second).String())
+	}
+	if me.Admin {
+		line("grants", "all, as an administrator")
+		return
+	}
+	line("agents", me.Agents...)
+	line("tools", me.Tools...)
+	line("write paths", me.WritePaths...)
+	var resources []string
+	verbs := map[string][]string{}
+	for _, grant := range me.Grants {
+		resource, verb, _ := strings.Cut(grant, ":")
+		if verbs[resource] == nil {
+			resources = append(resources, resource)
+		}
+		verbs[resource] = append(verbs[resource], verb)
+	}
+	label := "grants"
+	for _, resource := range resources {
+		line(label, resource+": "+strings.Join(verbs[resource], " "))
+		label = ""
+	}
+}
