@@ -11,6 +11,8 @@ import (
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/grants"
+	"github.com/tenon-project/tenon/internal/policystore"
+	"github.com/tenon-project/tenon/policy"
 )
 
 func init() {
@@ -23,18 +25,33 @@ func init() {
 
 // policy returns the policy in force. A handler always has one, unless its
 // method is served WithoutPolicy.
-func (s *Settings) policy() parsedPolicy {
+func (s *Settings) policy() *policy.Policy {
 	if signed := s.live.Load().policy; signed != nil {
 		return signed.Policy
 	}
 	return nil
 }
 
-func lockedBy(signed *loadedPolicy) config.Tree {
+func lockedBy(signed *policystore.Loaded) config.Tree {
 	if signed == nil {
 		return nil
 	}
 	return signed.Policy.Settings()
+}
+
+// acceptPolicy refuses a policy whose settings would not compile here, before
+// the store takes it for the last good one.
+func (s *Settings) acceptPolicy(candidate *policy.Policy) error {
+	current := s.live.Load()
+	if current == nil { // at start, a misfit is the settings' fault
+		return config.CheckLocked(candidate.Settings())
+	}
+	sources := current.config.Sources(current.config.File())
+	sources.Locked = candidate.Settings()
+	if _, err := config.Load(sources); err != nil {
+		return fmt.Errorf("its settings do not fit %s: %w", s.configPath(), err)
+	}
+	return nil
 }
 
 func (s *Server) reloadPolicyFor(ctx context.Context, c *Call, request client.Empty) (client.Status, error) {
@@ -74,9 +91,7 @@ func (s *Server) reloadPolicy(principal string) error {
 	}
 	if err == nil {
 		next.policy, next.noPolicy = signed, nil
-		if err = s.load(next, before.config.File()); err != nil {
-			err = fmt.Errorf("the policy's settings do not fit %w", err)
-		}
+		err = s.load(next, before.config.File())
 	}
 	s.announcePolicy(principal, signed, err)
 	switch {
@@ -91,7 +106,7 @@ func (s *Server) reloadPolicy(principal string) error {
 }
 
 // announcePolicy records a policy whole, or why one was refused.
-func (s *Server) announcePolicy(principal string, signed *loadedPolicy, refusal error) {
+func (s *Server) announcePolicy(principal string, signed *policystore.Loaded, refusal error) {
 	if refusal != nil {
 		s.logger.Error("no policy was loaded", "error", refusal)
 		s.record(audit.Event{Kind: audit.KindPolicy, Verdict: audit.Deny, Principal: principal, Detail: refusal.Error()})

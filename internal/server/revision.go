@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/identity"
 	"github.com/tenon-project/tenon/internal/oidc"
+	"github.com/tenon-project/tenon/internal/policystore"
 	"github.com/tenon-project/tenon/internal/rpc"
 )
 
@@ -23,7 +24,7 @@ import (
 type revision struct {
 	number uint64
 
-	policy   *loadedPolicy
+	policy   *policystore.Loaded
 	noPolicy error // why policy is nil
 
 	// fault, when set, is why the settings did not compile at start. Nothing

@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/identity"
+	"github.com/tenon-project/tenon/internal/policystore"
 )
 
 // Options is what a [Server] is made of.
@@ -65,7 +66,7 @@ type Settings struct {
 	daemonUID           uint32
 	accounts            identity.Accounts
 	key                 *config.Key
-	policies            *emptyStore
+	policies            *policystore.Store
 
 	// changing is held from reading a revision until its successor is live and
 	// every running sandbox has been held against it. No read takes it.
@@ -78,8 +79,9 @@ type Settings struct {
 func LoadSettings(configDir, stateDir string) *Settings {
 	s := &Settings{
 		configDir: configDir, stateDir: stateDir, env: os.Environ(), daemonUID: uint32(os.Geteuid()),
-		accounts: identity.HostAccounts(), key: config.KeyIn(stateDir), policies: &emptyStore{},
+		accounts: identity.HostAccounts(), key: config.KeyIn(stateDir),
 	}
+	s.policies = policystore.Open(configDir, stateDir, s.acceptPolicy)
 	s.loadFirst()
 	return s
 }
