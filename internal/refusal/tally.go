@@ -3,6 +3,8 @@
 package refusal
 
 import (
+	"cmp"
+
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/policy"
@@ -98,6 +100,9 @@ func WithRemedy(r client.Refusal, plan *policy.Plan) client.Refusal {
 		r.Note = "no sandbox may make this system call"
 	case r.Kind == audit.KindFinding:
 		r.Note = "see what was found with tenon guard scan, and clean the file from outside"
+	default:
+		remedy := plan.Remedy(policy.Refusal{Access: accessOf(r.Kind), Path: r.Path, Host: r.Host, Port: r.Port})
+		r.Flag, r.Line, r.Note = remedy.Flag, remedy.Line, cmp.Or(remedy.Note, r.Note)
 	}
 	return r
 }
