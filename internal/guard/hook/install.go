@@ -9,10 +9,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/tenon-project/tenon/internal/atomicfile"
 	"github.com/tenon-project/tenon/internal/guard"
 )
 
@@ -50,8 +52,8 @@ type entry struct {
 
 // registration returns the events to hook, and the entry that each one gets.
 func registration(agent Agent, program string) ([]string, entry, error) {
-	quoted, err := syntax.Quote(program, syntax.LangPOSIX)
-	command := quoted + " guard --agent " + string(agent)
+	started, err := invocation(program)
+	command := started + " guard --agent " + string(agent)
 	if agent == Copilot || agent == Gemini {
 		command += " || true" // these block every call once the program is gone
 	}
@@ -69,11 +71,22 @@ func registration(agent Agent, program string) ([]string, entry, error) {
 	return []string{"PreToolUse", "PostToolUse", "PostToolUseFailure"}, group, err
 }
 
+// invocation starts program from a shell. One that is not installed for the whole
+// system may be hidden from a sandbox, which has its own copy.
+func invocation(program string) (string, error) {
+	dir, name := filepath.Split(program)
+	if runtime.GOOS != "linux" || name != "tenon" || dir == "" || strings.HasPrefix(dir, "/usr/") || strings.Contains(dir, ":") {
+		return syntax.Quote(filepath.ToSlash(program), syntax.LangPOSIX)
+	}
+	quoted, err := syntax.Quote(filepath.Clean(dir), syntax.LangPOSIX)
+	return "PATH=" + quoted + ":/run/tenon/bin tenon", err
+}
+
 // isOurs recognises the guard's command, wherever the program was then.
 func (e entry) isOurs() bool {
-	program, rest, _ := strings.Cut(cmp.Or(e.Command, e.Bash), " guard")
-	return strings.HasPrefix(filepath.Base(strings.Trim(program, `'"`)), "tenon") &&
-		strings.Contains(cmp.Or(e.Command, e.Bash), " guard") && (rest == "" || strings.HasPrefix(rest, " --agent"))
+	program, rest, found := strings.Cut(cmp.Or(e.Command, e.Bash), " guard")
+	name := strings.TrimLeft(program[strings.LastIndexAny(program, " /")+1:], `'"`)
+	return found && strings.HasPrefix(name, "tenon") && (rest == "" || strings.HasPrefix(rest, " --agent"))
 }
 
 // Install makes an agent run program as its hook, by editing the settings file
@@ -154,14 +167,5 @@ func replaceFile(name string, content []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(name), ".tenon-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
+	return atomicfile.Write(name, content, mode)
 }

@@ -35,14 +35,14 @@ func TestInstallKeepsTheRestAndCanBeUndone(t *testing.T) {
 		if err := os.Symlink(name+".real", name); err != nil {
 			t.Fatal(err)
 		}
-		for i, program := range []string{"/old/tenon", "/my tools/tenon", "/my tools/tenon"} {
+		for i, program := range []string{"/old/tenon", "/usr/my tools/tenon", "/usr/my tools/tenon"} {
 			if changed, err := Install(Claude, name, program); err != nil || changed != (i < 2) {
 				t.Fatalf("install %d: %t, %v", i, changed, err)
 			}
 		}
 		installed := read(t, name+".real")
 		_, err := hujson.Parse([]byte(strings.TrimPrefix(installed, "\uFEFF")))
-		if err != nil || strings.Count(installed, `"'/my tools/tenon' guard --agent claude"`) != 3 || strings.Contains(installed, "/old") {
+		if err != nil || strings.Count(installed, `"'/usr/my tools/tenon' guard --agent claude"`) != 3 || strings.Contains(installed, "/old") {
 			t.Errorf("%v:\n%s", err, installed)
 		}
 		if _, err := Uninstall(name); err != nil || read(t, name) != original {
