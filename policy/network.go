@@ -95,7 +95,8 @@ func (n Network) Judge(host string, port uint16) Passage {
 	}
 	passage := n.judge(host, port)
 	for _, limit := range n.Within {
-		if other := limit.judge(host, port); !other.Allowed && (passage.Allowed || passage.Ask) {
+		// The policy's own ask rule stays, since it says who may answer.
+		if other := limit.judge(host, port); !other.Allowed && (passage.Allowed || passage.Ask && !other.Ask) {
 			passage = other
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // maxHead bounds a request's head, and a ClientHello.
@@ -126,7 +127,7 @@ func (v *vetter) firstLine() (line []byte, sent int, err error) {
 
 // mayBeRequest reports whether more bytes could make start a request line.
 func mayBeRequest(start []byte) bool {
-	return !bytes.ContainsFunc(start[:min(len(start), 16)], func(r rune) bool { return r > '~' || r < ' ' && r != '\r' && r != '\t' })
+	return !bytes.ContainsFunc(start[:min(len(start), 16)], func(r rune) bool { return r > '~' || r < ' ' && !unicode.IsSpace(r) })
 }
 
 // looksLikeRequest reports whether start begins as requests usually do.

@@ -33,8 +33,11 @@ const (
 	MaxValue = 16 << 10
 )
 
-// ErrInvalid marks a name or a value that cannot be stored.
-var ErrInvalid = errors.New("cannot store the secret")
+// The errors that are the caller's to mend.
+var (
+	ErrInvalid  = errors.New("cannot store the secret")
+	ErrNotFound = errors.New("there is no secret of that name\nhint: `tenon secret list` shows the names")
+)
 
 // A Store holds everyone's secrets. Any number of processes may share it.
 type Store struct{ dir string }
@@ -142,15 +145,16 @@ func (v Vault) List() ([]Entry, error) {
 	return entries, nil
 }
 
-// Remove deletes a secret, and reports whether there was one.
-func (v Vault) Remove(name string) (found bool, err error) {
+// Remove deletes a secret.
+func (v Vault) Remove(name string) error {
 	if !validName(name) {
-		return false, nil
+		return ErrNotFound
 	}
-	if err = os.Remove(v.path(name)); errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+	err := os.Remove(v.path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrNotFound
 	}
-	return err == nil, err
+	return err
 }
 
 func (v Vault) path(name string) string { return filepath.Join(v.dir, name+suffix) }
