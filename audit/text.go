@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tenon-project/tenon/internal/plaintext"
+	"github.com/tenon-project/tenon/internal/record"
 )
 
 // String returns e as one line for a terminal, in local time, with control
@@ -22,19 +23,19 @@ func (e Event) String() string {
 	add(e.Sandbox != "", e.Sandbox)
 	add(e.Principal != "", e.Principal)
 	if e.Process != "" {
-		add(true, quoted(path.Base(e.Process))+"["+strconv.Itoa(e.PID)+"]")
+		add(true, record.Quoted(path.Base(e.Process))+"["+strconv.Itoa(e.PID)+"]")
 	} else {
 		add(e.PID != 0, "["+strconv.Itoa(e.PID)+"]")
 	}
-	add(e.Host != "", quoted(e.Host))
+	add(e.Host != "", record.Quoted(e.Host))
 	if e.Port != 0 {
 		b.WriteString(":" + strconv.Itoa(e.Port))
 	}
-	add(e.Path != "", quoted(e.Path))
-	add(e.Target != "", "-> "+quoted(e.Target))
+	add(e.Path != "", record.Quoted(e.Path))
+	add(e.Target != "", "-> "+record.Quoted(e.Target))
 	add(len(e.Args) > 0, "$")
 	for _, arg := range e.Args {
-		add(true, quoted(arg))
+		add(true, record.Quoted(arg))
 	}
 	add(e.Status != 0 || e.Kind == KindExit || e.Kind == KindStop, "status "+strconv.Itoa(e.Status))
 	add(e.Count > 1 || e.Kind == KindLoss, "x"+strconv.FormatInt(e.Count, 10))
@@ -44,12 +45,4 @@ func (e Event) String() string {
 	add(e.Detail != "", e.Detail)
 	add(e.Rule != "", "("+e.Rule+")")
 	return plaintext.Line(b.String())
-}
-
-// quoted keeps a name with spaces from passing for several fields.
-func quoted(s string) string {
-	if s != "" && !strings.ContainsAny(s, " '") {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -17,9 +18,9 @@ import (
 
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/enforcer"
-	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/engine/privileged"
+	"github.com/tenon-project/tenon/internal/evidence"
 	"github.com/tenon-project/tenon/internal/gateway"
 	"github.com/tenon-project/tenon/internal/server"
 	"github.com/tenon-project/tenon/internal/version"
@@ -72,11 +73,12 @@ func serve(ctx context.Context, where places) (err error) {
 	defer release()
 
 	settings := server.LoadSettings(where.configDir, where.stateDir)
-	log, err := auditlog.Open(filepath.Join(where.stateDir, "audit"), auditlog.Options{})
+	proof, err := evidence.Start(where.stateDir, settings.Config().Audit, logger)
 	if err != nil {
-		return fmt.Errorf("open the audit log: %w", err)
+		return err
 	}
-	defer log.Close()
+	defer func() { err = errors.Join(err, proof.Close()) }()
+	log := proof.Log()
 
 	sandboxes, detach, err := privileged.Open(privileged.Options{
 		ConfigDir: where.configDir, StateDir: where.stateDir, Socket: where.socket, Log: log, Logger: logger,
@@ -86,7 +88,7 @@ func serve(ctx context.Context, where places) (err error) {
 	}
 	defer detach()
 	service := server.New(server.Options{
-		Settings: settings, Logger: logger, Record: log.Append, Log: log, Engine: sandboxes, IsGateway: gateway.IsProcessUser,
+		Settings: settings, Logger: logger, Record: log.Append, Log: log, Evidence: proof, Engine: sandboxes, IsGateway: gateway.IsProcessUser,
 	})
 	ctx = endingAfter(ctx, sandboxes.Close) // so that clients hear why their sandboxes ended
 

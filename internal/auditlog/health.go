@@ -1,5 +1,11 @@
 package auditlog
 
+import (
+	"maps"
+
+	"github.com/tenon-project/tenon/audit"
+)
+
 // A watcher is told of changes by a goroutine of its own, so that it may call
 // back into the log.
 type watcher struct {
@@ -55,4 +61,30 @@ func (l *Log) Watch(report func(error)) (stop func()) {
 		l.mu.Unlock()
 		<-done
 	}
+}
+
+// A Class is what events are counted by.
+type Class struct {
+	Kind    audit.Kind
+	Verdict audit.Verdict
+}
+
+// Counts tallies what has been appended since the log was opened.
+type Counts struct {
+	Events map[Class]uint64
+	// Lost counts the events that loss events stand for.
+	Lost int64
+	// Queued is the bytes that are not written yet.
+	Queued int
+}
+
+// Counts returns the log's tallies.
+func (l *Log) Counts() Counts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	counts := Counts{Events: maps.Clone(l.queue.pushed), Lost: l.queue.reportedLost, Queued: l.queue.size}
+	for _, count := range l.queue.lost {
+		counts.Lost += count
+	}
+	return counts
 }

@@ -34,6 +34,9 @@ type queue struct {
 	size   int           // of blocks, and of those being written
 	extra  map[owner]int // bytes taken past sharedRoom
 	lost   map[owner]int64
+
+	pushed       map[Class]uint64
+	reportedLost int64
 }
 
 func (q *queue) add(e *audit.Event, rec []byte) {
@@ -47,10 +50,16 @@ func (q *queue) add(e *audit.Event, rec []byte) {
 		}
 		q.extra[ownerOf(e)] += len(rec)
 	}
-	q.push(rec)
+	q.push(e, rec)
 }
 
-func (q *queue) push(rec []byte) {
+func (q *queue) push(e *audit.Event, rec []byte) {
+	if q.pushed == nil {
+		q.pushed = map[Class]uint64{}
+	}
+	if q.pushed[Class{e.Kind, e.Verdict}]++; e.Kind == audit.KindLoss {
+		q.reportedLost += e.Count
+	}
 	if len(q.blocks) == 0 || len(q.blocks[len(q.blocks)-1]) >= blockSize {
 		q.blocks, q.spare = append(q.blocks, q.spare), nil
 	}
@@ -94,7 +103,7 @@ func (q *queue) settle(blocks [][]byte, written int) {
 func (q *queue) pushEvent(e audit.Event) {
 	e = clean(e)
 	rec, _ := e.AppendBinary(nil) // it cannot fail
-	q.push(rec)
+	q.push(&e, rec)
 }
 
 // reportLosses queues an event for each owner that lost some, if any did.

@@ -23,6 +23,7 @@ type Settings struct {
 	Version  int      `toml:"version"`
 	Security Security `toml:"security"`
 	Listen   Listen   `toml:"listen"`
+	Audit    Audit    `toml:"audit"`
 
 	Users    map[string]User           `toml:"users"`
 	Groups   map[string]Group          `toml:"groups"`

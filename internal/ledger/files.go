@@ -33,3 +33,12 @@ func syncPath(path string) error {
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
+
+// Sync waits until all that has been written to the log in dir is on disk.
+func Sync(dir string) error {
+	h, err := peekHead(dir)
+	if err != nil {
+		return err
+	}
+	return syncPath(filepath.Join(dir, segmentName(h.Segment))) // earlier ones were synced when finished
+}

@@ -18,6 +18,7 @@ type Action string
 const (
 	ActionGap    Action = "gap"    // a writer died, or a write was torn
 	ActionDamage Action = "damage" // signed records cannot be read
+	ActionFork   Action = "fork"   // a witness holds a checkpoint that the log does not extend
 	ActionKey    Action = "key"    // Key signs from Position on
 	ActionPrune  Action = "prune"  // the records before Position are to be removed
 )

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	defaultSegmentSize = 16 << 20
+	// DefaultSegmentSize is the bytes of records in a segment, before compression.
+	DefaultSegmentSize = 16 << 20
 	// packAfter is how much a writer stores before it compresses: setting up
 	// the compressor would cost a short run more than all the rest.
 	packAfter = 32 << 10
@@ -73,7 +74,7 @@ func Open(dir string, opts Options) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.SegmentSize = cmp.Or(opts.SegmentSize, defaultSegmentSize)
+	opts.SegmentSize = cmp.Or(opts.SegmentSize, DefaultSegmentSize)
 	w := &Writer{dir: dir, opts: opts, file: file, slot: -1}
 	bootHash := sha256.Sum256(boot)
 	copy(w.boot[:], bootHash[:])

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/account"
+	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/grants"
 	"github.com/tenon-project/tenon/internal/identity"
@@ -87,7 +88,7 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 		req.Env = slices.DeleteFunc(slices.Clone(req.Env), func(entry string) bool { return strings.HasPrefix(entry, "XDG_") })
 	}
 	req.AllowedTools = ceilingOf(principal)
-	req.Patience, req.BlockOnLoss = s.Config().Sandboxes.ApprovalTime(), s.options.BlockOnLoss
+	req.Patience, req.BlockOnLoss = s.Config().Sandboxes.ApprovalTime(), s.Config().Audit.OnLoss == config.BlockOnLoss
 	owner, agent, wholeEnv := principal.Identity, req.Agent, req.WholeEnv
 	req.Admit = func() ([]string, error) {
 		now, err := s.resolve(owner)

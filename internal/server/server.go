@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/engine"
+	"github.com/tenon-project/tenon/internal/evidence"
 	"github.com/tenon-project/tenon/internal/identity"
 	"github.com/tenon-project/tenon/internal/policystore"
 )
@@ -27,13 +28,13 @@ type Options struct {
 	Logger   *slog.Logger
 	// Record appends events to the audit log.
 	Record func(...audit.Event) error
+	// Evidence serves the audit methods.
+	Evidence *evidence.Service
 	// IsGateway reports whether a uid is one that sandboxes' connections leave by.
 	IsGateway func(uid uint32) bool
 	// Log is that log, for reading.
 	Log    *auditlog.Log
 	Engine *engine.Engine
-	// BlockOnLoss freezes a sandbox rather than lose its events.
-	BlockOnLoss bool
 }
 
 // A Server answers the API's calls.

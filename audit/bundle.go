@@ -1,0 +1,297 @@
+package audit
+
+import (
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+	"os"
+	"reflect"
+	"slices"
+
+	"github.com/tenon-project/tenon/internal/anchor"
+	"github.com/tenon-project/tenon/internal/bundle"
+	"github.com/tenon-project/tenon/internal/ledger"
+)
+
+// maxMember bounds a line of the log, and every other member of a bundle.
+const maxMember = 64 << 20
+
+// A bundleCheck is the state of one pass through a bundle.
+type bundleCheck struct {
+	*review
+	members  map[string]*zip.File // those not read yet
+	manifest bundle.Manifest
+	tree     ledger.Frontier
+	ahead    []ledger.Checkpoint // states that the tree has not reached
+	proved   uint64              // the size of the last state that it passed
+	scratch  []byte
+}
+
+func verifyBundle(path string, trust Trust) (*Result, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	archive, err := zip.NewReader(file, size)
+	if err != nil {
+		return nil, fmt.Errorf("not a bundle, or one that is cut short: %w\nhint: JSON Lines, OCSF and CSV exports carry no proofs", err)
+	}
+	c := &bundleCheck{members: map[string]*zip.File{}}
+	for _, member := range archive.File {
+		if c.members[member.Name] != nil {
+			return nil, fmt.Errorf("the bundle holds %q twice", member.Name)
+		}
+		c.members[member.Name] = member
+	}
+	// The signature of the file comes last: it cannot say what was changed.
+	for _, step := range []func() error{
+		func() error { return c.readClaims(trust) }, c.readAnchors, c.readLog, c.checkCoverage,
+		func() error { return c.checkSignature(file, size) },
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	c.Limits = append(c.Limits, c.manifest.Limits()...)
+	return c.conclude("bundle", c.manifest.To)
+}
+
+func (c *bundleCheck) open(name string) (io.ReadCloser, error) {
+	member := c.members[name]
+	if member == nil {
+		return nil, fmt.Errorf("the bundle lacks %s", name)
+	}
+	delete(c.members, name)
+	if member.UncompressedSize64 > maxMember && name != bundle.LogName {
+		return nil, fmt.Errorf("%s is past the limit of %d MiB", name, maxMember>>20)
+	}
+	return member.Open()
+}
+
+func (c *bundleCheck) read(name string) ([]byte, error) {
+	member, err := c.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer member.Close()
+	content, err := io.ReadAll(member)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return content, nil
+}
+
+func (c *bundleCheck) decode(name string, into any) error {
+	content, err := c.read(name)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(content, into); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// expect checks the members that repeat, for other tools, what is proved.
+func (c *bundleCheck) expect(files map[string][]byte) error {
+	for name, want := range files {
+		got, err := c.read(name)
+		if err != nil {
+			return err
+		}
+		if !bytes.Equal(got, want) {
+			return fmt.Errorf("%s differs from the record that it repeats", name)
+		}
+	}
+	return nil
+}
+
+func (c *bundleCheck) readClaims(trust Trust) error {
+	if err := c.decode(bundle.ManifestName, &c.manifest); err != nil {
+		return err
+	}
+	if c.manifest.Version != bundle.Version {
+		return fmt.Errorf("the bundle is of version %d, and this release reads version %d", c.manifest.Version, bundle.Version)
+	}
+	chain, err := c.read(bundle.KeysName)
+	if err != nil {
+		return err
+	}
+	keys, err := ledger.ParseKeys(chain)
+	if err != nil {
+		return err
+	}
+	if c.review, err = newReview(keys, trust); err != nil {
+		return err
+	}
+	signed, err := c.read(bundle.CheckpointName)
+	if err != nil {
+		return err
+	}
+	last, err := keys.Open(signed)
+	c.Size, c.states = last.Size, append(c.states, last)
+	return err
+}
+
+func (c *bundleCheck) readAnchors() error {
+	var records []anchor.Record
+	if err := c.decode(bundle.AnchorsName, &records); err != nil {
+		return err
+	}
+	for i, record := range records {
+		if err := cmp.Or(c.anchor(record), c.expect(bundle.StampFiles(i, record))); err != nil {
+			return fmt.Errorf("anchor %d: %w", i, err)
+		}
+	}
+	c.ahead = slices.SortedFunc(slices.Values(c.states), func(a, b ledger.Checkpoint) int { return cmp.Compare(a.Size, b.Size) })
+	return nil
+}
+
+func (c *bundleCheck) readLog() error {
+	log, err := c.open(bundle.LogName)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	lines := bufio.NewScanner(log)
+	lines.Buffer(nil, maxMember)
+	for {
+		if err := c.passStates(); err != nil {
+			return err
+		}
+		if !lines.Scan() {
+			break
+		}
+		if position := c.tree.Size; c.tree.Size >= c.Size {
+			return fmt.Errorf("event %d: it is past the bundle's checkpoint", position)
+		} else if err := c.readLine(lines.Bytes()); err != nil {
+			return fmt.Errorf("event %d: %w", position, err)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return fmt.Errorf("event %d: %s is damaged: %w", c.tree.Size, bundle.LogName, err)
+	}
+	if len(c.ahead) > 0 {
+		return fmt.Errorf("event %d: the bundle ends there, but a checkpoint has %d events: it is older than that checkpoint, or was cut short", c.tree.Size, c.ahead[0].Size)
+	}
+	return nil
+}
+
+func (c *bundleCheck) passStates() error {
+	for ; len(c.ahead) > 0 && c.ahead[0].Size <= c.tree.Size; c.ahead = c.ahead[1:] {
+		state := c.ahead[0]
+		if state.Size < c.tree.Size {
+			return fmt.Errorf("the checkpoint of %d events falls among events that the bundle leaves out\nhint: give that checkpoint to tenon audit export too", state.Size)
+		}
+		if state.Root != c.tree.Root() {
+			return fmt.Errorf("event %d, or one after it and before event %d, is not what the checkpoint made there signs", c.proved, state.Size)
+		}
+		c.proved = state.Size
+	}
+	return nil
+}
+
+func (c *bundleCheck) readLine(text []byte) error {
+	var line bundle.Line
+	if err := json.Unmarshal(text, &line); err != nil {
+		return fmt.Errorf("its line is damaged: %w", err)
+	}
+	if line.First != c.tree.Size {
+		return fmt.Errorf("event %d stands in its place", line.First)
+	}
+	if bits.OnesCount64(line.Count) != 1 || line.First%line.Count != 0 || line.Count > c.Size-line.First {
+		return errors.New("its line is not a subtree of the log")
+	}
+	if line.Event != nil {
+		if err := c.readEvent(line); err != nil {
+			return err
+		}
+	} else if m := c.manifest; !m.Selective() && max(line.First, m.From) < min(line.First+line.Count, m.To) {
+		return errors.New("it is left out of a stretch that the bundle claims to show whole")
+	}
+	c.tree.Add(bits.TrailingZeros64(line.Count), line.Hash)
+	return nil
+}
+
+func (c *bundleCheck) readEvent(line bundle.Line) error {
+	var e Event
+	if err := e.UnmarshalJSON(line.Event); err != nil {
+		return fmt.Errorf("its line is damaged: %w", err)
+	}
+	c.scratch, _ = e.AppendBinary(c.scratch[:0])
+	if line.Count != 1 || len(line.Salt) != ledger.SaltSize ||
+		ledger.LeafHash([ledger.SaltSize]byte(line.Salt), c.scratch) != line.Hash {
+		return errors.New("it was changed: it does not have the hash that is in the tree")
+	}
+	// The line must say what was hashed and nothing else.
+	if err := e.UnmarshalBinary(c.scratch); err != nil {
+		return err
+	}
+	e.Position = line.First
+	if proved, err := e.MarshalJSON(); err != nil || !sameJSON(proved, line.Event) {
+		return errors.New("its line says more than its hash covers")
+	}
+	c.Events++
+	c.note(&e)
+	var policy bundle.Policy
+	if e.Kind == KindPolicy && json.Unmarshal(e.Data, &policy) == nil {
+		return c.expect(policy.Files(e.Position))
+	}
+	return nil
+}
+
+// sameJSON allows for an exporter that spells its escapes otherwise.
+func sameJSON(a, b []byte) bool {
+	var x, y any
+	return bytes.Equal(a, b) || json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
+
+func (c *bundleCheck) checkCoverage() error {
+	m := c.manifest
+	if m.From > m.To || m.To > c.Size {
+		return errors.New("the manifest claims events that the checkpoint does not have")
+	}
+	if _, err := c.read(bundle.ReportName); err != nil {
+		return err
+	}
+	for name := range c.members {
+		return fmt.Errorf("the member %q is no part of the bundle", name)
+	}
+	if m.Selective() || m.Period() {
+		return nil
+	}
+	if m.To != c.Size {
+		return fmt.Errorf("event %d: it is missing from a bundle that claims to be the whole log", m.To)
+	}
+	return c.startsAt(m.From)
+}
+
+func (c *bundleCheck) checkSignature(file *os.File, size int64) error {
+	digest := sha256.New()
+	whole := io.NewSectionReader(file, 0, size)
+	if _, err := io.CopyN(digest, whole, size-bundle.SignatureSize); err != nil {
+		return err
+	}
+	encoded, err := io.ReadAll(whole)
+	if err != nil {
+		return err
+	}
+	signature, err := base64.StdEncoding.Strict().DecodeString(string(encoded))
+	if err != nil || !c.keys.Current().Verify([]byte(bundle.Statement(digest.Sum(nil))), signature) {
+		return errors.New("every event is proved, but the file is not as the log's key signed it: its report, manifest or packing was changed")
+	}
+	return nil
+}
