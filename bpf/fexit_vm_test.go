@@ -46,14 +46,17 @@ func TestFexitIsNotFooledBySwaps(t *testing.T) {
 	}
 }
 
-// misnamed returns how many of the calls have no event that names their file.
+// misnamed returns how many events name a file that their call did not act on.
 func misnamed(t *testing.T, r *Recorder, what string, rounds int) (wrong int) {
 	c := newBox(t, r, func(c *box) { c.sandbox.Freeze = c.group.Freeze })
 	cmd, truth := c.command("swaps", what, strconv.Itoa(rounds)), new(bytes.Buffer)
 	cmd.Stdout = truth
 	events := c.finish(c.start(cmd))
 	if what == "descriptor" {
-		return rounds - len(matching(events, audit.KindCreate, c.dir+"/made"))
+		if len(matching(events, audit.KindRead, c.dir+"/real")) == 0 {
+			t.Fatal("no open was recorded")
+		}
+		return len(matching(events, audit.KindWrite, c.dir+"/decoy"))
 	}
 	truncations := matching(events, audit.KindWrite, c.dir)
 	if len(truncations) != rounds {
@@ -80,24 +83,25 @@ func swapDuringCalls(args []string) {
 	}
 }
 
-// swapDescriptor creates "made" again and again, while the descriptor that the
+// swapDescriptor opens "real" again and again, while the descriptor that the
 // call is about to return is replaced with one for "decoy".
 func swapDescriptor(rounds int) {
+	must(touch("real", unix.O_CREAT))
 	decoy := mustGet(unix.Open("decoy", unix.O_CREAT|unix.O_RDWR, 0o644))
 	next := mustGet(unix.Dup(decoy))
 	unix.Close(next)
 	go func() {
 		runtime.LockOSThread()
 		for {
-			if unix.Dup3(decoy, next, 0) == nil {
-				unix.Close(next)
-			}
+			_ = unix.Dup3(decoy, next, 0) // EBUSY while the open is under way
 		}
 	}()
 	marked(func() {
 		for range rounds {
-			unix.Close(mustGet(unix.Open("made", unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, 0o644)))
-			must(unix.Unlink("made"))
+			unix.Close(next)
+			if fd := mustGet(unix.Open("real", unix.O_RDONLY, 0)); fd != next {
+				unix.Close(fd)
+			}
 		}
 	})
 }

@@ -4,40 +4,74 @@ package bpf
 
 import (
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/refusal"
 	"github.com/tenon-project/tenon/policy"
 )
 
 // The reasons that no line of a policy spells out.
 const (
-	rulePrivate     = "private"
-	ruleInherited   = "inherited"
-	ruleException   = "exception to "
-	rulePermissions = "file permissions"
-	ruleCrossing    = "different mounts"
-	ruleSystemCall  = "system call not allowed"
-	ruleLoopback    = "loopback"
-	ruleNoRoute     = "no direct network"
-	ruleNoListener  = "nothing listens in the sandbox"
+	rulePrivate    = "private"
+	ruleInherited  = "inherited"
+	ruleException  = "exception to "
+	ruleCrossing   = "different mounts"
+	ruleSystemCall = "system call not allowed"
+	ruleLoopback   = "loopback"
+	ruleNoRoute    = "no direct network"
+	ruleNoListener = "nothing listens in the sandbox"
 )
 
 // A judge gives events their verdict, which is what the kernel did, and their
 // rule, which is what the plan has to say about it.
 type judge struct {
-	plan    *policy.Plan
 	matcher *policy.Matcher
+	// mounts is the matcher of the same plan without its patterns.
+	mounts *policy.Matcher
+	dirs   map[string]policy.State // of matcher, for recent directories
 	// scratch holds the directories that the sandbox made in its own /tmp, so
 	// that a name missing from one of them hides nothing of the host's.
 	scratch map[string]bool
 }
 
 func newJudge(plan *policy.Plan) *judge {
-	return &judge{plan: plan, matcher: plan.Matcher(), scratch: map[string]bool{}}
+	plain := *plan
+	plain.Deny, plain.Protect, plain.Tools.Deny = nil, nil, nil
+	return &judge{
+		matcher: plan.Matcher(),
+		mounts:  plain.Matcher(),
+		dirs:    map[string]policy.State{},
+		scratch: map[string]bool{},
+	}
+}
+
+// judgePath is [policy.Matcher.Judge], made quick for the usual path: one with
+// no link in it, that no pattern matches. Matching every component would take
+// most of an event's time, and a program works in few directories.
+func (j *judge) judgePath(access policy.Access, name string) policy.Decision {
+	relevant := ^policy.Leads
+	if access == policy.Read {
+		relevant = policy.Denied
+	}
+	slash := strings.LastIndexByte(name, '/')
+	if slash <= 0 || name[0] != '/' {
+		return j.matcher.Judge(access, name)
+	}
+	dir, known := j.dirs[name[:slash]]
+	if !known {
+		if len(j.dirs) >= maxRemembered {
+			clear(j.dirs)
+		}
+		dir = j.matcher.At(name[:slash])
+		j.dirs[name[:slash]] = dir
+	}
+	if dir.Child(name[slash+1:]).Class()&relevant != 0 {
+		return j.matcher.Judge(access, name)
+	}
+	return j.mounts.Judge(access, name)
 }
 
 // decide sets e's verdict and rule. It returns false for a failure that is no refusal.
@@ -79,7 +113,7 @@ func networkRule(errno unix.Errno) string {
 
 // ask returns the plan's decision on all that the act needs: the first refusal,
 // or else the rule that allows it on its path.
-func (j *judge) ask(e *audit.Event, op eventsOp) policy.Decision {
+func ask(e *audit.Event, op eventsOp, judgePath func(policy.Access, string) policy.Decision) policy.Decision {
 	access := policy.Write
 	switch e.Kind {
 	case audit.KindRead, audit.KindConnect:
@@ -91,9 +125,9 @@ func (j *judge) ask(e *audit.Event, op eventsOp) policy.Decision {
 	case audit.KindDelete:
 		access = policy.Delete
 	}
-	decision := j.matcher.Judge(access, e.Path)
+	decision := judgePath(access, e.Path)
 	if decision.Allowed && (op == eventsOpOP_RENAME || op == eventsOpOP_LINK) {
-		if other := j.matcher.Judge(policy.Write, e.Target); !other.Allowed {
+		if other := judgePath(policy.Write, e.Target); !other.Allowed {
 			return other
 		}
 	}
@@ -101,13 +135,13 @@ func (j *judge) ask(e *audit.Event, op eventsOp) policy.Decision {
 }
 
 func (j *judge) allowedBy(e *audit.Event, op eventsOp) string {
-	decision := j.ask(e, op)
+	decision := ask(e, op, j.judgePath)
 	switch {
 	case decision.Allowed:
 		return decision.Rule
 	case decision.Rule != policy.NotMounted:
 		return ruleException + decision.Rule // such as a vetted change to git's files
-	case !path.IsAbs(e.Path) || j.matcher.Judge(policy.Write, e.Path).Allowed:
+	case !path.IsAbs(e.Path) || j.mounts.Judge(policy.Write, e.Path).Allowed:
 		return rulePrivate
 	}
 	return ruleInherited // a standard stream, opened again through /proc
@@ -115,7 +149,7 @@ func (j *judge) allowedBy(e *audit.Event, op eventsOp) string {
 
 // refusedBy returns "" for a failure that the sandbox had no part in.
 func (j *judge) refusedBy(e *audit.Event, op eventsOp, errno unix.Errno) string {
-	if decision := j.ask(e, op); !decision.Allowed && decision.Rule != policy.NotMounted {
+	if decision := ask(e, op, j.matcher.Judge); !decision.Allowed && decision.Rule != policy.NotMounted {
 		return decision.Rule
 	}
 	switch errno {
@@ -129,27 +163,16 @@ func (j *judge) refusedBy(e *audit.Event, op eventsOp, errno unix.Errno) string 
 	case unix.EBUSY, unix.ECONNREFUSED:
 		return ""
 	}
-	return rulePermissions
+	return refusal.Unexplained
 }
 
 // hiddenBy returns the rule that keeps name out of sight, or "" if the name
 // would be seen were it there.
 func (j *judge) hiddenBy(name string) string {
-	decision := j.matcher.Judge(policy.Read, name)
-	switch {
-	case decision.Allowed || !path.IsAbs(name) || j.scratch[temporaryDir(name)]:
-		return ""
-	case decision.Rule != policy.NotMounted && j.isMounted(name):
+	if !path.IsAbs(name) || j.scratch[temporaryDir(name)] || j.mounts.Judge(policy.Read, name).Allowed {
 		return ""
 	}
-	return decision.Rule
-}
-
-func (j *judge) isMounted(name string) bool {
-	return slices.ContainsFunc(j.plan.Mounts, func(m policy.Mount) bool {
-		rest, ok := strings.CutPrefix(name, m.Path)
-		return ok && (rest == "" || rest[0] == '/')
-	})
+	return j.matcher.Judge(policy.Read, name).Rule
 }
 
 func (j *judge) noteScratch(e *audit.Event, op eventsOp) {

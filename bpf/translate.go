@@ -13,6 +13,7 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/refusal"
 )
 
 // maxRemembered bounds each of a translator's tables of unfinished business,
@@ -158,7 +159,7 @@ func (t *translator) describe(e *observe.Event, rec *record) bool {
 	case eventsOpOP_ATTR:
 		e.Kind, e.Path, e.Detail = audit.KindAttr, rec.path(), name
 	case eventsOpOP_LOOKUP:
-		e.Kind, e.Path, e.Detail = audit.KindRead, rec.path(), "look-up"
+		e.Kind, e.Path, e.Detail = audit.KindRead, rec.path(), refusal.LookUp
 	case eventsOpOP_CONNECT, eventsOpOP_SEND, eventsOpOP_BIND:
 		return describeSocket(e, rec, name)
 	case eventsOpOP_GUARDED:
@@ -197,7 +198,7 @@ func describeOpen(e *observe.Event, rec *record) {
 	case read:
 		e.Kind = audit.KindRead
 	default:
-		e.Kind, e.Detail = audit.KindRead, "look-up"
+		e.Kind, e.Detail = audit.KindRead, refusal.LookUp
 	}
 }
 
