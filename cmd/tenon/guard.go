@@ -54,6 +54,18 @@ hook never stops the agent.`,
 	return cmd
 }
 
+// runHookIfAsked serves the hook's usual command lines without building the
+// other commands, since an agent pays for that on every tool call.
+func runHookIfAsked(args []string) {
+	if len(args) == 1 {
+		args = []string{args[0], "--agent", string(hook.Claude)}
+	}
+	if len(args) == 3 && args[0] == "guard" && args[1] == "--agent" {
+		_ = letCallGoOn(runHook(args[2], settings.ConfigDir))
+		os.Exit(0)
+	}
+}
+
 // letCallGoOn reports the hook's own failure without a status, which several
 // agents would take as a refusal.
 func letCallGoOn(err error) error {

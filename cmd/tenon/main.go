@@ -50,6 +50,7 @@ func newRootCommand() *cobra.Command {
 
 func main() {
 	enforcer.RunInitIfAsked()
+	runHookIfAsked(os.Args[1:])
 	root := newRootCommand()
 	addHostFlag(root, os.Args[1:])
 	err := root.Execute()
