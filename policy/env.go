@@ -65,7 +65,7 @@ func (p *planner) planEnv() {
 		env["USER"], env["LOGNAME"] = p.req.User, p.req.User
 	}
 	maps.Copy(env, rules.Set)
-	for _, name := range p.plan.Network.secretEnv() {
+	for _, name := range append(p.plan.Network.secretEnv(), "TENON_AUTH_TOKEN", "TENON_OIDC_CLIENT_SECRET") {
 		delete(env, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {

@@ -20,7 +20,7 @@ type document struct {
 
 // settingTables names the tables of tenond.toml that a policy may hold.
 func settingTables() []string {
-	return []string{"audit", "events", "groups", "listen", "metrics", "oidc", "permission_profiles", "run_as", "security", "tokens", "users"}
+	return []string{"approvers", "audit", "events", "groups", "listen", "metrics", "oidc", "permission_profiles", "run_as", "sandboxes", "security", "tokens", "users"}
 }
 
 const (

@@ -119,12 +119,12 @@ func (p *Plan) isSecret(name string) bool {
 	return denying(p.offline().appendGroup(nil, group, []string{"/"}, groupSecrets), name) != "" || name == p.Home+"/.ssh"
 }
 
-// line spells a path as a policy would, with ? for what a pattern cannot hold.
-func (p *Plan) line(key, name string) string {
+func (p *Plan) line(key, name string) string { return fmt.Sprintf("%s = [%q]", key, p.spell(name)) }
+
+// spell writes a path as a policy would, with ? for what a pattern cannot hold.
+func (p *Plan) spell(name string) string {
 	if below := relativeTo(name, p.Workspace); below != "" {
-		if name = below; key == "tools.allow" || strings.ContainsRune("~$@!", rune(below[0])) {
-			name = "./" + below
-		}
+		name = "./" + below
 	} else if below := relativeTo(name, p.Home); below != "" {
 		name = "~/" + below
 	}
@@ -136,7 +136,10 @@ func (p *Plan) line(key, name string) string {
 			pattern.WriteRune(r)
 		}
 	}
-	return fmt.Sprintf("%s = [%q]", key, pattern.String())
+	if trimmed, ok := strings.CutSuffix(pattern.String(), " "); ok {
+		return trimmed + "?"
+	}
+	return pattern.String()
 }
 
 func shellWord(word string) string {

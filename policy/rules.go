@@ -28,7 +28,7 @@ func (p *planner) planRules() {
 		writable = append(writable, p.workspace)
 	}
 
-	hidden := append([]string{p.stateDir, p.home + "/.local/state/tenon", p.variable("XDG_CONFIG_HOME") + "/tenon"}, p.req.Hidden...)
+	hidden := append([]string{p.stateDir, p.home + "/.local/state/tenon", p.home + "/.config/tenon", p.variable("XDG_CONFIG_HOME") + "/tenon"}, p.req.Hidden...)
 	for _, name := range hidden {
 		p.plan.Deny = p.appendRule(p.plan.Deny, PathRule{Base: path.Clean(name), Rule: ownFilesRule})
 	}

@@ -9,6 +9,8 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+const agentProgramRule = "the agent's own program"
+
 // maxProgramLinks bounds the links that are followed from one entry of PATH.
 const maxProgramLinks = 64
 
@@ -150,7 +152,7 @@ func (p *planner) runsAgent() bool {
 
 // grantAgentProgram shows the agent's own program wherever it is installed.
 func (p *planner) grantAgentProgram() {
-	const rule = "the agent's own program"
+	const rule = agentProgramRule
 	if p.runsAgent() && strings.Contains(p.req.Command[0], "/") {
 		p.showProgram(absolutePath(p.req.Command[0], p.workspace, p.home), rule)
 	}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenon-project/tenon/internal/atomicfile"
+	"github.com/tenon-project/tenon/internal/policystore"
+	"github.com/tenon-project/tenon/policy"
+)
+
+func newPolicySignCommand() *cobra.Command {
+	var key string
+	cmd := &cobra.Command{
+		Use:   "sign --key KEY [FILE]",
+		Short: "Check a policy and sign it with an SSH key",
+		Long: `Check a policy and write its signature beside it, as FILE.sig. Signing is left to
+ssh-keygen, so KEY may need a passphrase, be on a hardware token, or be the
+public half of a key that ssh-agent holds.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if key == "" {
+				return errors.New("name the key to sign with\nhint: tenon policy sign --key ~/.ssh/id_ed25519")
+			}
+			name := policyArg(args)
+			parsed, err := loadPolicy(name)
+			if err != nil {
+				return err
+			}
+			keygen := exec.CommandContext(cmd.Context(), "ssh-keygen", "-q", "-Y", "sign", "-n", policy.SignatureNamespace, "-f", key)
+			keygen.Stdin, keygen.Stderr = bytes.NewReader(parsed.Source()), cmd.ErrOrStderr()
+			signature, err := keygen.Output()
+			if errors.Is(err, exec.ErrNotFound) {
+				return errors.New("signing needs ssh-keygen\nhint: install the OpenSSH client")
+			} else if err != nil {
+				return fmt.Errorf("ssh-keygen did not sign with %s: %w", key, err)
+			}
+			if err := atomicfile.Write(name+".sig", signature, 0o644); err != nil {
+				return err
+			}
+			remark(cmd, "wrote %s.sig, for serial %d", name, parsed.Serial())
+			return nil
+		},
+	}
+	cmd.Flags().StringVarP(&key, "key", "k", "", "sign with the SSH key in `FILE`")
+	return cmd
+}
+
+// readSigned returns a policy file and its signature.
+func readSigned(name string) (source, signature []byte, err error) {
+	if source, err = readPolicyFile(name); err != nil {
+		return nil, nil, err
+	}
+	if signature, err = readPolicyFile(name + ".sig"); err != nil {
+		return nil, nil, fmt.Errorf("%s has no signature: %w\nhint: tenon policy sign --key KEY %s", name, err, name)
+	}
+	return source, signature, nil
+}
+
+func newPolicyVerifyCommand() *cobra.Command {
+	var configDir, signersFile string
+	cmd := &cobra.Command{
+		Use:   "verify [FILE]",
+		Short: "Check a policy's signature",
+		Long: `Check that FILE.sig is a signature on FILE by an allowed signer. FILE is
+policy.toml if there is one here, and otherwise the installed policy. The signers
+are the installed ones, or where none are installed, allowed_signers beside FILE.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := policyArg(args)
+			if len(args) == 0 && (absent(name) || cmd.Flags().Changed("config-dir")) {
+				name = filepath.Join(configDir, name)
+			}
+			if installed := filepath.Join(configDir, policystore.SignersFile); !absent(installed) {
+				signersFile = cmp.Or(signersFile, installed)
+			}
+			signersFile = cmp.Or(signersFile, filepath.Join(filepath.Dir(name), policystore.SignersFile))
+			source, signature, err := readSigned(name)
+			if err != nil {
+				return err
+			}
+			signers, err := readPolicyFile(signersFile)
+			if err != nil {
+				return fmt.Errorf("%w\nhint: name who may sign with --signers FILE", err)
+			}
+			loaded, err := policystore.Check(source, signature, signers)
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			return printText(cmd, "%s: good signature by %s (in %s), serial %d\n", name, loaded.Signer, signersFile, loaded.Policy.Serial())
+		},
+	}
+	cmd.Flags().StringVar(&configDir, "config-dir", defaultConfigDir, "the service's configuration is in `DIR`")
+	cmd.Flags().StringVar(&signersFile, "signers", "", "trust the keys in `FILE`, in OpenSSH's allowed_signers format")
+	return cmd
+}
+
+func newPolicyInstallCommand() *cobra.Command {
+	var configDir, signersFile string
+	cmd := &cobra.Command{
+		Use:   "install [FILE]",
+		Short: "Put a signed policy in force",
+		Long: `Copy FILE and FILE.sig into the service's configuration directory, if the service
+would load them, and have a running service do so. It needs root.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := policyArg(args)
+			if _, err := loadPolicy(name); err != nil {
+				return err
+			}
+			source, signature, err := readSigned(name)
+			if err != nil {
+				return err
+			}
+			var signers []byte
+			if signersFile != "" {
+				if signers, err = readPolicyFile(signersFile); err != nil {
+					return err
+				}
+			}
+			loaded, err := policystore.Install(configDir, uint32(os.Geteuid()), source, signature, signers)
+			if errors.Is(err, os.ErrPermission) {
+				return fmt.Errorf("%w\nhint: run it with sudo", err)
+			} else if err != nil {
+				return fmt.Errorf("%s was not installed: %w", name, err)
+			}
+			remark(cmd, "installed serial %d, signed by %s, in %s", loaded.Policy.Serial(), loaded.Signer, configDir)
+			if configDir != defaultConfigDir && os.Getenv("TENON_SOCKET") == "" {
+				return nil
+			}
+			service, err := connectService(cmd.Context())
+			if err != nil {
+				remark(cmd, "the service was not told, and will load it by itself once it runs: %v", err)
+				return nil
+			}
+			defer service.Close()
+			if _, err := service.ReloadPolicy(cmd.Context()); err != nil {
+				return fmt.Errorf("the service did not take it: %w", err)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&configDir, "config-dir", defaultConfigDir, "install into `DIR`")
+	cmd.Flags().StringVar(&signersFile, "signers", "", "also install `FILE` as allowed_signers")
+	return cmd
+}
