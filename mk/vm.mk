@@ -1,8 +1,25 @@
 # Tests in an emulated guest; see docs/kernels.md.
 KERNEL ?= stock
-PKG ?= ./bpf/... ./tests/integration
-VMFLAGS ?= -t 3600
+PKG ?= ./bpf ./tests/integration
+GUEST = tests/vm/run -b -t 3600 -k $(KERNEL) $(if $(LSM),-l $(LSM))
 
-.PHONY: test-vm
+# These need two processors at once.
+VM_RACES := Swap|Fooled
+VM_CI := ^(TestEvents|TestLSM.*|TestCompulsoryProgramsStartOnlyInASandbox)$$
+
+.PHONY: test-vm test-vm-ci test-swaps
 test-vm:
-	tests/vm/run -b -k $(KERNEL) $(if $(LSM),-l $(LSM)) $(if $(RUN),-r '$(value RUN)') $(VMFLAGS) $(PKG)
+ifdef RUN
+	$(GUEST) -v -r '$(value RUN)' $(PKG)
+else
+	$(GUEST) -s '$(VM_RACES)' $(PKG)
+	$(GUEST) -p -r '$(VM_RACES)' $(PKG)
+endif
+
+test-vm-ci:
+	$(GUEST) -r '$(VM_CI)' -s '$(VM_RACES)' $(PKG) -- -test.short
+
+# The races at full length: here, and then under BPF LSM.
+test-swaps:
+	$(GO) test -trimpath -count 1 -v -run Swapping ./tests/integration -swaps 100000
+	$(GUEST) -p -v -r Swapping/bpf-lsm ./tests/integration -- -swaps 100000

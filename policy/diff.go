@@ -151,6 +151,7 @@ func (p *Policy) Diff(next *Policy) []Change {
 			changes = append(changes, diffAgent(name, before, after)...)
 		}
 	}
+	changes = append(changes, p.document.Compulsory.diff(next.document.Compulsory)...)
 	for _, name := range union(required(p.Require), required(next.Require)) {
 		if !slices.Contains(required(next.Require), name) {
 			changes = append(changes, Change{Effect: Widens, Words: "sandboxes may now start without " + name})

@@ -16,6 +16,8 @@ type document struct {
 	Serial  int64                 `toml:"serial"`
 	Require map[string]bool       `toml:"require,omitempty"`
 	Agents  map[string]agentTable `toml:"agents,omitempty"`
+
+	Compulsory compulsoryTable `toml:"compulsory,omitempty"`
 }
 
 // settingTables names the tables of tenond.toml that a policy may hold.

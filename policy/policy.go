@@ -57,7 +57,7 @@ func (p *Policy) validate() error {
 	if p.document.Serial < 0 {
 		return at(errors.New("it cannot be negative"), "serial")
 	}
-	if err := checkRequire(p.Require); err != nil {
+	if err := cmp.Or(checkRequire(p.Require), p.document.Compulsory.validate()); err != nil {
 		return err
 	}
 	chosen := map[string]string{}

@@ -47,6 +47,8 @@ type Config struct {
 	Confine func(cgroupID uint64, plan *policy.Plan) (Confinement, error)
 	// Anchor keeps those programs attached for as long as an init holds it.
 	Anchor *os.File
+	// Compel is set with Confine.
+	Compel Compeller
 	// Warn is told of a failure that has no caller to go to.
 	Warn func(error)
 }

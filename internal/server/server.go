@@ -54,6 +54,8 @@ type Server struct {
 	relay  *relay
 	web    web
 
+	compelledBy *policystore.Loaded // guarded by changing
+
 	quota quota
 	// holders maps each open session's id to its holder.
 	holders sync.Map
@@ -95,6 +97,7 @@ func New(options Options) *Server {
 		guesses: tally{limit: 10, window: 15 * time.Minute, reason: "this address is locked out after too many wrong codes or tokens"},
 	}
 	s.announceFirst()
+	s.applyCompulsory()
 	return s
 }
 

@@ -3,9 +3,11 @@ package ruletable
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -45,4 +47,42 @@ func TestRepeatedRulesCostNothing(t *testing.T) {
 	if errA != nil || errB != nil || len(a) != len(b) || !bytes.HasSuffix(b, []byte("waba*")) {
 		t.Errorf("got %q, %v and %q, %v", a, errA, b, errB)
 	}
+}
+
+func defaultPlan(t testing.TB) *policy.Plan {
+	home := t.TempDir()
+	if err := os.Mkdir(home+"/project", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	plan, err := policy.Builtin().Plan("default", policy.Request{
+		Home: home, Workspace: home + "/project", StateDir: t.TempDir(), Command: []string{"true"}, FS: hostfs.FS{},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+// The kernel holds 16 MiB of tables, which must do for a thousand sandboxes.
+func TestTheDefaultPlanIsSmall(t *testing.T) {
+	table, err := Compile(defaultPlan(t))
+	if err != nil || len(table) > 15<<10 {
+		t.Errorf("got %d bytes, %v", len(table), err)
+	}
+}
+
+func BenchmarkCompile(b *testing.B) {
+	plan := defaultPlan(b)
+	b.Run("table", func(b *testing.B) {
+		var table []byte
+		for b.Loop() {
+			table, _ = Compile(plan)
+		}
+		b.ReportMetric(float64(len(table)), "bytes")
+	})
+	b.Run("matcher", func(b *testing.B) {
+		for b.Loop() {
+			plan.Matcher()
+		}
+	})
 }

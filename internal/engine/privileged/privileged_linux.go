@@ -135,6 +135,8 @@ func attach(config *engine.Config, o Options) (parts []io.Closer) {
 		lsm, err := bpf.NewLSM()
 		if f.BPFLSM = attached("BPF LSM", err); f.BPFLSM {
 			config.Anchor, parts = lsm.Anchor(), append(parts, lsm)
+			compulsory := &compeller{lsm: lsm}
+			config.Compel, parts = compulsory.replace, append(parts, compulsory)
 			config.Confine = func(cgroupID uint64, plan *policy.Plan) (engine.Confinement, error) {
 				confinement, err := lsm.Confine(cgroupID, plan)
 				if err != nil {

@@ -16,8 +16,10 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 	"strconv"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +35,7 @@ func main() {
 		log.Fatal("usage: swapper path|descriptor|proc|link|plant CALLS")
 	}
 	calls := must(strconv.Atoi(os.Args[2]))
+	runtime.GOMAXPROCS(2)
 	var outcomes map[string]int
 	if way := os.Args[1]; way == "plant" {
 		outcomes = plant(calls)
@@ -59,7 +62,8 @@ func plant(calls int) map[string]int {
 		}
 	}()
 	outcomes := map[string]int{}
-	for range calls {
+	for call := range calls {
+		makeWay(call, calls)
 		_ = unix.Mkdir("tree", 0o755)
 		if err := unix.Rename("tree", "shut/keys"); err != nil {
 			outcomes[err.Error()]++
@@ -85,7 +89,8 @@ func read(way string, calls int) map[string]int {
 
 	outcomes := map[string]int{}
 	content := make([]byte, 64)
-	for range calls {
+	for call := range calls {
+		makeWay(call, calls)
 		fd, _, errno := unix.Syscall(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(&name[0])), unix.O_RDONLY)
 		if errno != 0 {
 			outcomes[errno.Error()]++
@@ -126,6 +131,13 @@ func prepare(way string) (dir int, name []byte, swap func(side int) error) {
 	}
 	log.Fatalf("no way called %q", way)
 	return
+}
+
+// makeWay lets the other thread run now and then, where one processor is free.
+func makeWay(call, calls int) {
+	if call%(1+calls/20) == 0 {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func word(name string) uint32 { return binary.NativeEndian.Uint32([]byte(name)) }
