@@ -116,6 +116,10 @@ func (p *Prepared) trust(extra []byte, sources Sources) {
 	} {
 		if system, err := os.ReadFile(path); err == nil {
 			p.Files[bundlePath] = slices.Concat(system, []byte("\n"), extra)
+			// GnuTLS, and so wget, reads no variable.
+			if target, err := filepath.EvalSymlinks(path); err == nil {
+				p.Files[target] = p.Files[bundlePath]
+			}
 			break
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenon-project/tenon/internal/gateway/inside"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -118,7 +119,7 @@ func (d *dialer) dial(ctx context.Context, to destination) (conn net.Conn, targe
 // fixedAddresses returns the addresses that the policy itself gives a name.
 func (d *dialer) fixedAddresses(to destination) ([]netip.AddrPort, bool) {
 	if to.host == "localhost" {
-		return withPort(loopbacks(), to.port), true
+		return withPort(inside.Loopbacks(), to.port), true
 	}
 	best := ""
 	for pattern := range d.network.Pin {

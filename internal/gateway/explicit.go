@@ -9,14 +9,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/netip"
 
 	"github.com/tenon-project/tenon/audit"
-	"github.com/tenon-project/tenon/internal/gateway/inside"
 	"github.com/tenon-project/tenon/internal/plaintext"
 )
-
-func explicitProxyAddress() netip.AddrPort { return netip.AddrPortFrom(inside.Resolver(), 15053) }
 
 // serveProxyClient serves a client that names its destination in a CONNECT
 // or in an absolute URL.

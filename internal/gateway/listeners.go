@@ -55,75 +55,22 @@ func newListeners(s *session) *listeners {
 	}
 }
 
-// fixedAddresses lists where the sandbox connects with no look-up first. A
-// range is listed as the unspecified address.
-func (c config) fixedAddresses() []netip.AddrPort {
-	var addresses []netip.AddrPort
-	for _, rule := range slices.Concat(c.Network.Allow, c.Network.Ask) {
-		var hosts []netip.Addr
-		switch prefix, isAddress := rule.Prefix(); {
-		case rule.Host == "localhost":
-			hosts = loopbacks()
-		case !isAddress:
-		case prefix.IsSingleIP():
-			hosts = []netip.Addr{prefix.Addr()}
-		default:
-			hosts = []netip.Addr{unspecified(prefix.Addr())}
-		}
-		for _, host := range hosts {
-			for _, port := range rule.Ports {
-				addresses = append(addresses, netip.AddrPortFrom(host, port))
-			}
-		}
-	}
-	slices.SortFunc(addresses, netip.AddrPort.Compare)
-	return slices.Compact(addresses)
-}
-
-// listensAtOnce reports whether a command could connect before any look-up.
-func (c config) listensAtOnce() bool {
-	return c.Network.ExplicitProxy || len(c.Network.Publish) > 0 || len(c.fixedAddresses()) > 0
-}
-
-func unspecified(like netip.Addr) netip.Addr {
-	if like.Is4() {
-		return netip.IPv4Unspecified()
-	}
-	return netip.IPv6Unspecified()
-}
-
-func (l *listeners) covered(at netip.AddrPort) bool {
-	return l.everywhere[netip.AddrPortFrom(unspecified(at.Addr()), at.Port())]
-}
-
-func (l *listeners) openFixed() error {
-	s := l.s
-	// The unspecified address sorts first.
-	for _, at := range s.fixedAddresses() {
-		if l.covered(at) {
-			continue
-		}
-		listener, err := s.link.Listen(at)
-		if at.Addr() == netip.IPv6Loopback() && errors.Is(err, unix.EAFNOSUPPORT) {
-			continue
-		} else if err != nil {
-			return fmt.Errorf("listen on %s in the sandbox: %w", at, err)
-		}
+// serveFixed takes over the listeners that init opened.
+func (l *listeners) serveFixed(fixed []*net.TCPListener) {
+	for _, listener := range fixed {
+		at := listener.Addr().(*net.TCPAddr).AddrPort()
 		l.everywhere[at] = at.Addr().IsUnspecified()
 		l.fixed = append(l.fixed, listener)
 		l.accept(listener, l.outbound)
 	}
-	if s.Network.ExplicitProxy {
-		listener, err := s.link.Listen(explicitProxyAddress())
-		if err != nil {
-			return fmt.Errorf("open the explicit proxy in the sandbox: %w", err)
-		}
-		l.fixed = append(l.fixed, listener)
-		l.accept(listener, func(client *net.TCPConn) { s.spawn(client, destination{}, false, s.serveProxyClient) })
-	}
+}
+
+// publish listens on the host's loopback.
+func (l *listeners) publish() error {
+	s := l.s
 	for _, port := range s.Network.Publish {
 		to := destination{host: "localhost", port: port.Sandbox}
-		for _, addr := range loopbacks() {
+		for _, addr := range inside.Loopbacks() {
 			listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port.Host)))
 			if addr.Is6() && (errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.EADDRNOTAVAIL)) {
 				continue
@@ -140,7 +87,11 @@ func (l *listeners) openFixed() error {
 // outbound serves a connection by the address that the sandbox dialled.
 func (l *listeners) outbound(client *net.TCPConn) {
 	local, _ := client.LocalAddr().(*net.TCPAddr)
-	l.s.spawn(client, l.destinationAt(local.AddrPort()), false, l.s.serveTransparent)
+	if at := local.AddrPort(); at == inside.ExplicitProxy() && l.s.Network.ExplicitProxy {
+		l.s.spawn(client, destination{}, false, l.s.serveProxyClient)
+	} else {
+		l.s.spawn(client, l.destinationAt(at), false, l.s.serveTransparent)
+	}
 }
 
 func (l *listeners) destinationAt(at netip.AddrPort) destination {
@@ -168,7 +119,7 @@ func (l *listeners) standInFor(name string) (addr netip.Addr, fresh bool, err er
 	in := &standIn{name: name, addr: l.last}
 	for _, port := range l.portsOf(name) {
 		at := netip.AddrPortFrom(in.addr, port)
-		if l.covered(at) {
+		if l.everywhere[inside.Everywhere(at)] {
 			continue
 		}
 		listener, err := l.s.link.Listen(at)

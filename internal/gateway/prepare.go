@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenon-project/tenon/internal/gateway/inside"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -81,7 +82,7 @@ func Prepare(plan policy.Plan, sources Sources) (*Prepared, error) {
 		p.trust(trusted, sources)
 	}
 	if plan.Network.ExplicitProxy {
-		proxy, direct := "http://"+explicitProxyAddress().String(), "localhost,127.0.0.1,::1"
+		proxy, direct := "http://"+inside.ExplicitProxy().String(), "localhost,127.0.0.1,::1"
 		p.Env = append(p.Env, "HTTP_PROXY="+proxy, "http_proxy="+proxy, "HTTPS_PROXY="+proxy, "https_proxy="+proxy,
 			"NO_PROXY="+direct, "no_proxy="+direct, "NODE_USE_ENV_PROXY=1")
 	}

@@ -201,10 +201,10 @@ func (p *Process) Attach(id string, prepared *Prepared, link *os.File, hooks Hoo
 	}
 	remote := newRemoteSession(conn, hooks, prepared.signIns)
 	request := message{Op: opAttach, Name: id, Config: &prepared.config}
-	if prepared.config.listensAtOnce() {
+	if len(prepared.config.Network.Publish) > 0 {
 		err = remote.call(request)
 	} else {
-		// A look-up waits in its socket until the gateway gets to it.
+		// Look-ups and connections wait in their sockets until the gateway gets to them.
 		err = remote.send(request)
 	}
 	if err != nil {

@@ -116,7 +116,7 @@ func (r *resolver) answer(query []byte) []byte {
 func (r *resolver) resolve(name string, kind dnsmessage.Type) (netip.Addr, dnsmessage.RCode) {
 	switch {
 	case name == "localhost" || strings.HasSuffix(name, ".localhost"):
-		return loopbacks()[0], dnsmessage.RCodeSuccess
+		return inside.Loopbacks()[0], dnsmessage.RCodeSuccess
 	case kind == dnsmessage.TypePTR:
 		// Servers and ssh look up their peers as a matter of routine.
 		return netip.Addr{}, dnsmessage.RCodeNameError

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/gateway/inside"
 	"github.com/tenon-project/tenon/internal/plaintext"
 )
 
@@ -172,7 +173,7 @@ func (s *session) servePublished(c *connection) {
 		return
 	}
 	var server *net.TCPConn
-	for _, addr := range loopbacks() {
+	for _, addr := range inside.Loopbacks() {
 		if server, _ = s.link.Dial(netip.AddrPortFrom(addr, to.port)); server != nil {
 			break
 		}

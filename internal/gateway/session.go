@@ -65,14 +65,10 @@ func foldName(name string) string {
 }
 
 func hostOfAddress(addr netip.Addr) string {
-	if slices.Contains(loopbacks(), addr.Unmap()) {
+	if slices.Contains(inside.Loopbacks(), addr.Unmap()) {
 		return "localhost"
 	}
 	return addr.Unmap().String()
-}
-
-func loopbacks() []netip.Addr {
-	return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 }
 
 // A refusal is an error that names the rule behind it.
@@ -136,9 +132,9 @@ func startSession(c config, linkFile *os.File, hooks Hooks, signIns signInStore,
 	s.listeners = newListeners(s)
 	s.secrets = newInterceptor(s, signIns)
 	// Fixed listeners come first, since a name's own must not collide with them.
-	err = s.listeners.openFixed()
+	s.listeners.serveFixed(greeting.Fixed)
 	s.startResolver(greeting)
-	if err != nil {
+	if err := s.listeners.publish(); err != nil {
 		s.Close()
 		return nil, err
 	}

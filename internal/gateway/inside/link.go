@@ -7,12 +7,14 @@
 // gateway never enters the namespace. Each message on the link is one byte,
 // with descriptors attached:
 //
-//	init → gateway   0, once, with the [Greeting]'s sockets
+//	init → gateway   1, with some of the [Greeting]'s fixed listeners
+//	init → gateway   0, once, with its other sockets
 //	gateway → init   an address family
 //	init → gateway   0 with a new TCP socket, or an errno
 package inside
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +24,12 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+)
+
+const (
+	moreFollows = 1
+	// maxSockets is the most that the kernel passes in one message.
+	maxSockets = 253
 )
 
 // Resolver is the address of the sandbox's name server and explicit proxy.
@@ -42,11 +50,7 @@ func Serve(link *os.File) {
 		if n, err := link.Read(family); n == 0 || err != nil {
 			return
 		}
-		domain := unix.AF_INET
-		if family[0] == unix.AF_INET6 {
-			domain = unix.AF_INET6
-		}
-		socket, err := unix.Socket(domain, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+		socket, err := newSocket(family[0])
 		if errno, failed := errors.AsType[unix.Errno](err); failed {
 			err = send(fd, byte(errno))
 		} else {
@@ -88,6 +92,8 @@ type reply struct {
 type Greeting struct {
 	Queries    net.PacketConn // DNS over UDP
 	TCPQueries *net.TCPListener
+	// Fixed holds the listeners for addresses, host ports and the explicit proxy.
+	Fixed []*net.TCPListener
 	// Resets yields the IP packets that refuse a connection to a stand-in. It
 	// is nil when the plan reaches no host.
 	Resets *os.File
@@ -106,6 +112,11 @@ func Open(file *os.File) (*Link, Greeting, error) {
 	greeting, err := link.greeting()
 	if err != nil {
 		conn.Close()
+		for _, listener := range greeting.Fixed {
+			if listener != nil {
+				listener.Close()
+			}
+		}
 		return nil, Greeting{}, fmt.Errorf("receive the sandbox's sockets: %w", err)
 	}
 	go link.readReplies()
@@ -114,6 +125,17 @@ func Open(file *os.File) (*Link, Greeting, error) {
 
 func (l *Link) greeting() (g Greeting, err error) {
 	first, err := l.receive()
+	for ; err == nil && first.status == moreFollows; first, err = l.receive() {
+		for _, fd := range first.sockets {
+			file := os.NewFile(uintptr(fd), "listener")
+			listener, listenErr := tcpListener(file)
+			file.Close()
+			g.Fixed, err = append(g.Fixed, listener), cmp.Or(err, listenErr)
+		}
+		if err != nil {
+			break
+		}
+	}
 	if err != nil {
 		return g, err
 	}
@@ -138,7 +160,7 @@ func (l *Link) greeting() (g Greeting, err error) {
 }
 
 func (l *Link) receive() (reply, error) {
-	status, control := make([]byte, 1), make([]byte, unix.CmsgSpace(3*4))
+	status, control := make([]byte, 1), make([]byte, unix.CmsgSpace(4*maxSockets))
 	n, controlLen, _, _, err := l.conn.ReadMsgUnix(status, control)
 	if err != nil || n == 0 {
 		return reply{}, errors.Join(io.EOF, err)
@@ -175,13 +197,9 @@ func (l *Link) Close() error { return l.conn.Close() }
 
 // socket returns a new, non-blocking TCP socket in the namespace.
 func (l *Link) socket(addr netip.Addr) (int, error) {
-	family := byte(unix.AF_INET6)
-	if addr.Is4() {
-		family = unix.AF_INET
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, err := l.conn.Write([]byte{family}); err != nil {
+	if _, err := l.conn.Write([]byte{familyOf(addr)}); err != nil {
 		return -1, err
 	}
 	r, open := <-l.replies
@@ -205,15 +223,7 @@ func (l *Link) Listen(at netip.AddrPort) (*net.TCPListener, error) {
 	}
 	file := os.NewFile(uintptr(fd), at.String())
 	defer file.Close()
-	err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
-	if at.Addr().Is6() {
-		// An IPv6 address that is local by a route alone cannot otherwise be bound.
-		err = errors.Join(err, unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1), unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1))
-	}
-	if err == nil {
-		err = listen(fd, at)
-	}
-	if err != nil {
+	if err := listen(fd, at); err != nil {
 		return nil, err
 	}
 	return tcpListener(file)

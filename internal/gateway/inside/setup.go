@@ -41,6 +41,9 @@ func Setup(network policy.Network, link *os.File) error {
 		// does without; any other reports the port that it could not bind.
 		_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
 	}
+	if err := sendFixedListeners(network, int(link.Fd())); err != nil {
+		return err
+	}
 	if err := send(int(link.Fd()), 0, sockets...); err != nil {
 		return fmt.Errorf("pass the sandbox's sockets to the gateway: %w", err)
 	}

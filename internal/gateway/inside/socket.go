@@ -19,7 +19,28 @@ func sockaddr(at netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
 }
 
+func familyOf(addr netip.Addr) byte {
+	if addr.Is4() {
+		return unix.AF_INET
+	}
+	return unix.AF_INET6
+}
+
+// newSocket makes a TCP socket, and no other kind whatever family says.
+func newSocket(family byte) (int, error) {
+	if family != unix.AF_INET6 {
+		family = unix.AF_INET
+	}
+	return unix.Socket(int(family), unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+}
+
 func listen(fd int, at netip.AddrPort) error {
+	if at.Addr().Is6() {
+		// An IPv6 address that is local by a route alone cannot otherwise be bound.
+		if err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_FREEBIND, 1), unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1)); err != nil {
+			return err
+		}
+	}
 	if err := unix.Bind(fd, sockaddr(at)); err != nil {
 		return err
 	}
