@@ -5,18 +5,41 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/internal/atomicfile"
+	"github.com/tenon-project/tenon/internal/broker"
 	"github.com/tenon-project/tenon/namespaces"
 	"github.com/tenon-project/tenon/policy"
 )
 
+// mountOwn shows a cache or a private copy.
+func mountOwn(root *namespaces.Root, plan policy.Plan, m policy.Mount, access namespaces.Access) error {
+	// In a directory that the sandbox can write, the lack of a mount point
+	// would let it make the host's own file.
+	isWritableParent := func(parent policy.Mount) bool {
+		return parent.Kind == policy.MountWrite && parent.Path == holderOf(plan, filepath.Dir(m.Path))
+	}
+	if slices.ContainsFunc(plan.Mounts, isWritableParent) && !broker.Within(m.Path, plan.Workspace) {
+		root.Own(m.Path)
+	}
+	if m.Kind == policy.MountPrivate {
+		return mountPrivateCopy(root, m, access)
+	}
+	err := mountCache(root, m, access)
+	if err == nil {
+		root.Own(m.Path)
+	}
+	return err
+}
+
 // mountCache shows a cache whose changes never reach the host's.
 func mountCache(root *namespaces.Root, m policy.Mount, access namespaces.Access) error {
 	if !m.Seeded {
-		return mountOwnDirectory(root, m, filepath.Join(m.Source, "files"), access)
+		return mountPlainCache(root, m, access)
 	}
 	layer, err := claimLayer(m.Source)
 	if err != nil {
@@ -31,11 +54,10 @@ func mountCache(root *namespaces.Root, m policy.Mount, access namespaces.Access)
 		return err
 	}
 	if err := root.Overlay(m.Path, upper, work, access); err == nil {
-		root.Own(m.Path)
 		return nil
 	}
 	// Not every file system can be a layer. The cache then starts out empty.
-	return mountOwnDirectory(root, m, filepath.Join(m.Source, "files"), access)
+	return mountPlainCache(root, m, access)
 }
 
 // claimLayer returns a directory that no other sandbox is using as an upper
@@ -61,44 +83,36 @@ func claimLayer(cache string) (string, error) {
 	}
 }
 
-func mountOwnDirectory(root *namespaces.Root, m policy.Mount, dir string, access namespaces.Access) error {
+func mountPlainCache(root *namespaces.Root, m policy.Mount, access namespaces.Access) error {
+	dir := filepath.Join(m.Source, "files")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	root.Own(m.Path)
 	return root.Bind(dir, m.Path, access)
 }
 
-// mountPrivateCopy shows the sandbox's own version of a file or directory.
+// mountPrivateCopy shows the sandbox's own version of a file.
 func mountPrivateCopy(root *namespaces.Root, m policy.Mount, access namespaces.Access) error {
-	info, err := os.Lstat(m.Source)
-	if errors.Is(err, fs.ErrNotExist) && m.Seeded {
-		if err = seed(m.Source, m.Path); err == nil {
-			info, err = os.Lstat(m.Source)
+	if _, err := os.Lstat(m.Source); errors.Is(err, fs.ErrNotExist) {
+		content, err := initialContent(m)
+		if err = errors.Join(err, os.MkdirAll(filepath.Dir(m.Source), 0o700)); err != nil {
+			return err
 		}
-	}
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
-		return mountOwnDirectory(root, m, m.Source, access)
-	}
-	if err != nil {
-		return err
+		if err := atomicfile.Write(m.Source, content, 0o600); err != nil {
+			return err
+		}
 	}
 	return root.Bind(m.Source, m.Path, access)
 }
 
-// seed copies the host's regular file, if it has one. A directory starts empty.
-func seed(copyPath, hostPath string) error {
-	pinned, err := namespaces.Pin(hostPath)
+func initialContent(m policy.Mount) ([]byte, error) {
+	if !m.Seeded {
+		return []byte(m.Initial), nil
+	}
+	pinned, err := namespaces.Pin(m.Path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer unix.Close(pinned)
-	content, err := os.ReadFile("/proc/self/fd/" + strconv.Itoa(pinned))
-	if errors.Is(err, unix.EISDIR) {
-		return fs.ErrNotExist
-	}
-	if err = errors.Join(err, os.MkdirAll(filepath.Dir(copyPath), 0o700)); err != nil {
-		return err
-	}
-	return os.WriteFile(copyPath, content, 0o600)
+	return os.ReadFile("/proc/self/fd/" + strconv.Itoa(pinned))
 }

@@ -39,15 +39,23 @@ func runInit(control *wire) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return err
 	}
+	link := os.NewFile(fdNetwork, "link to the gateway")
 	var config setup
 	var err error
-	if len(os.Args) > 1 {
+	resumed := len(os.Args) > 1
+	if resumed {
 		config, err = resume(os.Args[1])
-	} else if config, err = build(control); err == nil {
-		err = confineInit(control, config)
+	} else {
+		config, err = build(control, link)
 	}
 	if err != nil {
 		return err
+	}
+	go inside.Serve(link) // the gateway asks for sockets before the first command
+	if !resumed {
+		if err := confineInit(control, config); err != nil {
+			return err
+		}
 	}
 	// Whatever the launcher inherited or passed stays out of the commands.
 	if err := unix.CloseRange(fdControl, ^uint(0)>>32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
@@ -57,7 +65,7 @@ func runInit(control *wire) error {
 }
 
 // build does the part of the set-up that needs capabilities.
-func build(control *wire) (setup, error) {
+func build(control *wire, link *os.File) (setup, error) {
 	m, err := control.receive()
 	if err != nil {
 		return setup{}, err
@@ -67,7 +75,7 @@ func build(control *wire) (setup, error) {
 		return config, err
 	}
 	unix.Umask(0o022)
-	if err := inside.Setup(config.Plan.Network, networkLink()); errors.Is(err, os.ErrPermission) {
+	if err := inside.Setup(config.Plan.Network, link); errors.Is(err, os.ErrPermission) {
 		return config, refusedByKernel{err}
 	} else if err != nil {
 		return config, err

@@ -139,6 +139,9 @@ func planRules(config setup, streams []int) (*ruleset, error) {
 	for name := range config.Files {
 		r.allow(name, landlock.AccessFSReadFile)
 	}
+	for name := range config.Shares {
+		r.allow(name, readRights)
+	}
 	for _, fd := range streams {
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		if err != nil || checkStream(fd) != nil {

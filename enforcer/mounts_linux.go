@@ -106,10 +106,8 @@ func planSteps(root *namespaces.Root, plan policy.Plan) []step {
 				return root.Bind(m.Path, m.Path, namespaces.Devices)
 			case policy.MountLink:
 				return root.Link(m.Path, m.Source)
-			case policy.MountCache:
-				return optional(mountCache(root, m, writable(m.Path)))
-			case policy.MountPrivate:
-				return optional(mountPrivateCopy(root, m, writable(m.Path)))
+			case policy.MountCache, policy.MountPrivate:
+				return optional(mountOwn(root, plan, m, writable(m.Path)))
 			}
 			return fmt.Errorf("unknown kind of mount %q", m.Kind)
 		}})
@@ -145,7 +143,7 @@ func fileSteps(root *namespaces.Root, config setup) []step {
 	add(config.Files, 0)
 	add(config.WritableFiles, namespaces.Write)
 	for at, source := range config.Shares {
-		steps = append(steps, step{at, func() error { return root.Bind(source, at, 0) }})
+		steps = append(steps, step{at, func() error { return root.Bind(source, at, namespaces.Execute) }})
 	}
 	return steps
 }

@@ -12,12 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/internal/broker"
-	"github.com/tenon-project/tenon/internal/gateway/inside"
 	"github.com/tenon-project/tenon/policy"
 )
-
-// networkLink is init's end of the link to the gateway.
-var networkLink = sync.OnceValue(func() *os.File { return os.NewFile(fdNetwork, "network link") })
 
 // A supervisor is init once it is confined: it starts commands and reaps.
 type supervisor struct {
@@ -62,7 +58,6 @@ func supervise(control *wire, config setup) error {
 	if config.Group != 0 {
 		s.broker.Watch(config.Group)
 	}
-	go inside.Serve(networkLink())
 	return <-failed
 }
 

@@ -101,10 +101,9 @@ func (c *call) explain(kind audit.Kind, n name, err error) error {
 		!errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EROFS) {
 		return err
 	}
-	access := policy.Write
-	switch kind {
-	case audit.KindRead, audit.KindConnect, audit.KindExec:
-		access = policy.Read
+	access := policy.Read // what is not found may be hidden, whatever was to be done with it
+	if errors.Is(err, unix.EROFS) {
+		access = policy.Write
 	}
 	path := c.spelled(n)
 	if decision := c.rules.Load().Judge(access, path); !decision.Allowed {
