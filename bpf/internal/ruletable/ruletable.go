@@ -13,6 +13,7 @@
 package ruletable
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -81,11 +82,25 @@ type mark struct {
 	excepts []nodeID
 }
 
-type tree struct{ nodes []node }
+type tree struct {
+	nodes []node
+	// Most rules share their base and their exceptions, and compiling is on
+	// the way to every start.
+	bases      map[string][]nodeID
+	exceptions map[exception]nodeID
+}
+
+type exception struct {
+	base, glob string
+	exact      bool
+}
 
 // Compile returns the plan's table, or an error if it is past the programs' bounds.
 func Compile(plan *policy.Plan) ([]byte, error) {
-	t := tree{make([]node, grantsRoot+1, 16+3*(len(plan.Deny)+len(plan.Protect)))}
+	t := tree{
+		nodes: make([]node, grantsRoot+1, min(maxNodes, 16+4*(len(plan.Deny)+len(plan.Protect)))),
+		bases: map[string][]nodeID{}, exceptions: map[exception]nodeID{},
+	}
 	for _, rule := range plan.Deny {
 		t.addRule(rule, policy.Denied)
 	}
@@ -117,11 +132,13 @@ func Compile(plan *policy.Plan) ([]byte, error) {
 }
 
 func (t *tree) addRule(rule policy.PathRule, class policy.Class) {
-	var excepts []nodeID
-	for _, glob := range rule.Except {
-		end := t.addPattern(rule.Base, glob, rule.Git, func(nodeID) {})
-		t.nodes[end].exception = true
-		excepts = append(excepts, end)
+	excepts := make([]nodeID, len(rule.Except))
+	for i, glob := range rule.Except {
+		key := exception{rule.Base, glob, rule.Git}
+		if excepts[i] = t.exceptions[key]; excepts[i] == 0 {
+			excepts[i] = t.addPattern(rule.Base, glob, key.exact, func(nodeID) {})
+			t.nodes[excepts[i]].exception, t.exceptions[key] = true, excepts[i]
+		}
 	}
 	end := t.addPattern(rule.Base, rule.Glob, rule.Exact, func(parent nodeID) {
 		if class != policy.ToolDenied {
@@ -135,11 +152,11 @@ func (t *tree) addRule(rule policy.PathRule, class policy.Class) {
 // with the node of each parent that the pattern names.
 func (t *tree) addPattern(base, glob string, exact bool, leads func(nodeID)) nodeID {
 	at := rulesRoot
-	for _, name := range components(base) {
+	for _, next := range t.addBase(base) {
 		if at != rulesRoot {
 			leads(at)
 		}
-		at = t.child(at, label{text: lower(name)})
+		at = next
 	}
 	named := at != rulesRoot
 	if strings.HasPrefix(glob, "**") {
@@ -148,7 +165,7 @@ func (t *tree) addPattern(base, glob string, exact bool, leads func(nodeID)) nod
 		}
 		named = false
 	}
-	for _, name := range components(glob) {
+	for name := range components(glob) {
 		if name == "**" {
 			at = t.deep(at)
 		}
@@ -169,11 +186,25 @@ func (t *tree) addPattern(base, glob string, exact bool, leads func(nodeID)) nod
 	return t.deep(at)
 }
 
+// addBase returns the node of each of a literal path's components.
+func (t *tree) addBase(base string) []nodeID {
+	chain, known := t.bases[base]
+	if !known {
+		at := rulesRoot
+		for name := range components(base) {
+			at = t.child(at, label{text: lower(name)})
+			chain = append(chain, at)
+		}
+		t.bases[base] = chain
+	}
+	return chain
+}
+
 // grant returns the node of a granted path. Its case counts: a rule that
 // ignores case refuses more, but a grant would allow more.
 func (t *tree) grant(path string) nodeID {
 	at := grantsRoot
-	for _, name := range components(path) {
+	for name := range components(path) {
 		at = t.child(at, label{name, edgeKeepsCase})
 	}
 	return at
@@ -216,12 +247,15 @@ func (t *tree) mark(id nodeID, class policy.Class, excepts []nodeID) {
 	}
 }
 
-func components(path string) []string {
-	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
+func components(path string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' })
 }
 
 // lower folds A to Z alone, since a name need not be UTF-8.
 func lower(name string) string {
+	if !strings.ContainsFunc(name, func(r rune) bool { return 'A' <= r && r <= 'Z' }) {
+		return name
+	}
 	folded := []byte(name)
 	for i, c := range folded {
 		folded[i] = lowerByte(c)
