@@ -84,7 +84,7 @@ func LoadSettings(configDir, stateDir string) *Settings {
 		configDir: configDir, stateDir: stateDir, env: os.Environ(), daemonUID: uint32(os.Geteuid()),
 		accounts: identity.HostAccounts(), key: config.KeyIn(stateDir),
 	}
-	s.policies = policystore.Open(configDir, stateDir, s.acceptPolicy)
+	s.policies = policystore.OpenAs(configDir, stateDir, s.daemonUID, s.acceptPolicy)
 	s.loadFirst()
 	return s
 }
