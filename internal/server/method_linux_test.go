@@ -112,7 +112,7 @@ func TestR4_OneMiddlewareGuardsHTTP(t *testing.T) {
 	f.request("GET /api/config?pth=x", "", boss...).want(t, http.StatusBadRequest, "pth")
 	f.request("PATCH /api/config", `{"value":{}}`, boss...).want(t, http.StatusBadRequest, "unknown field")
 
-	lines := f.request("GET /api/events?filter.kinds=policy&filter.kinds=exec&from=0", "", boss...).want(t, http.StatusOK, `"kind":"policy"`).body
+	lines := f.request("GET /api/events?kinds=policy&kinds=exec&from=0", "", boss...).want(t, http.StatusOK, `"kind":"policy"`).body
 	if !strings.HasPrefix(lines, `{"item":[`) || !strings.HasSuffix(lines, "\n{\"result\":{}}\n") || strings.Contains(lines, `"kind":"auth"`) {
 		t.Errorf("the stream is %s", lines)
 	}
