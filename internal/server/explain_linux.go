@@ -16,7 +16,7 @@ func init() {
 		Handle: (*Server).showPolicy,
 	})
 	register(method[client.RunRequest, explanation.Plan]{
-		Name: "policy/explain", Grant: grants.Policy.Can(grants.Read), HTTP: "POST /api/policy/explain",
+		Name: "policy/explain", Grant: grants.Policy.Can(grants.Read), HTTP: "GET /api/policy/explain",
 		Doc:    "Returns the plan that a request to run would get, and the protections that this host lacks. It runs nothing, but needs the grants that running would.",
 		Handle: (*Server).explainPolicy,
 	})
