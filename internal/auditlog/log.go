@@ -174,6 +174,9 @@ func (l *Log) withWriter(use func(*ledger.Writer) error) error {
 func (l *Log) drain() error {
 	l.mu.Lock()
 	l.queue.report(l.writer.Notices())
+	if l.failure == nil {
+		l.queue.reportLosses()
+	}
 	blocks := l.queue.take()
 	l.mu.Unlock()
 	if len(blocks) == 0 {
@@ -269,9 +272,6 @@ func (l *Log) Close() error {
 	if l.writer == nil {
 		return nil
 	}
-	l.mu.Lock()
-	l.queue.reportLosses()
-	l.mu.Unlock()
 	writer, err := l.writer, l.drain()
 	l.writer = nil
 	if err != nil {

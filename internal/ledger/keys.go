@@ -21,8 +21,13 @@ const (
 	keysName     = "keys"
 	keysMagic    = "tenon-keys/v1\n"
 	handoverLine = "tenon-handover/v1\n"
-	sealLine     = "tenon-seal/v1\n"
 )
+
+// sealPrefix starts the text that a seal signs. It names the size at the seal
+// before, so that no seal can be dropped.
+func sealPrefix(previous uint64) string {
+	return "tenon-seal/v1\n" + strconv.FormatUint(previous, 10) + "\n"
+}
 
 // A Checkpoint names one state of a log.
 type Checkpoint struct {
@@ -162,14 +167,9 @@ func (k *Keys) at(size uint64) []Key {
 	return k.Chain[from:to]
 }
 
-func (k *Keys) signerOf(prefix string, c Checkpoint, signature []byte) (Key, bool) {
+func (k *Keys) signed(prefix string, c Checkpoint, signature []byte) bool {
 	text := []byte(prefix + c.body(k.Origin()))
-	for _, key := range k.at(c.Size) {
-		if key.Verify(text, signature) {
-			return key, true
-		}
-	}
-	return Key{}, false
+	return slices.ContainsFunc(k.at(c.Size), func(key Key) bool { return key.Verify(text, signature) })
 }
 
 // Open checks the log's signature on a checkpoint. It ignores other signatures.

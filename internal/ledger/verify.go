@@ -90,7 +90,7 @@ func (s *Snapshot) Verify(states []Checkpoint) error {
 	}
 	states = slices.Clone(states)
 	if h.Checkpoint.Size > 0 {
-		if _, ok := s.Keys.signerOf("", h.Checkpoint, h.Signature[:]); !ok {
+		if !s.Keys.signed("", h.Checkpoint, h.Signature[:]) {
 			return errors.New("the last checkpoint is not signed by the log's key")
 		}
 		states = append(states, h.Checkpoint)
@@ -192,7 +192,7 @@ func (c *segmentCheck) frame(frames *frameReader) error {
 	case c.finished:
 		return errors.New("a frame follows the footer")
 	case kind == frameSeal:
-		if _, ok := c.keys.signerOf(sealLine, Checkpoint{c.tree.Size, c.tree.Root()}, payload); !ok || c.sealed == c.tree.Size {
+		if !c.keys.signed(sealPrefix(c.sealed), Checkpoint{c.tree.Size, c.tree.Root()}, payload) || c.sealed == c.tree.Size {
 			return errBadSeal
 		}
 		c.sealed = c.tree.Size

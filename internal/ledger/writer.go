@@ -247,8 +247,9 @@ func (w *Writer) seal() error {
 	if err != nil {
 		return err
 	}
+	signature := s.sign(sealPrefix(w.head.Sealed) + w.state().body(w.keys.Origin()))
 	w.head.Sealed = w.head.tree.Size
-	return w.commit(frameSeal, s.sign(sealLine+w.state().body(w.keys.Origin())))
+	return w.commit(frameSeal, signature)
 }
 
 // Checkpoint waits until the log is on disk, then signs it, and returns the

@@ -142,14 +142,20 @@ func secretAt(text string, start, end int) (from, to int) {
 		return 0, 0
 	}
 	separator := end + strings.IndexAny(rest, "=:")
-	from = separator + 1
+	if from = separator + 1; strings.HasPrefix(text[separator:], "::") {
+		return 0, 0 // a path in Rust or C++
+	}
 	if from < len(text) && text[from] == ' ' && (text[separator] == ':' || text[separator-1] == ' ') {
 		from++
 	}
 	lower := strings.ToLower(run)
 	if text[separator] == ':' && separator == end && (strings.HasSuffix(lower, "authorization") || strings.HasSuffix(lower, "cookie")) {
 		// These headers' values have spaces in them.
-		if i := strings.IndexAny(text[from:], "\"'\n"); i >= 0 {
+		stops := "\"'\n;&|"
+		if strings.HasSuffix(lower, "cookie") {
+			stops = "\"'\n"
+		}
+		if i := strings.IndexAny(text[from:], stops); i >= 0 {
 			return from, from + i
 		}
 		return from, len(text)
@@ -157,7 +163,7 @@ func secretAt(text string, start, end int) (from, to int) {
 	if inQuery {
 		return valueAt(text, from, `"'&`)
 	}
-	return valueAt(text, from, `"'`)
+	return valueAt(text, from, `"';`)
 }
 
 // password bounds the secret in the authority of a URL, which starts at i.

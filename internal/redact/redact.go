@@ -91,19 +91,16 @@ type scanner struct {
 }
 
 func (s *scanner) argument(arg string) string {
-	if s.next == anything || strings.HasPrefix(arg, "--") {
-		// Without a shell's quotes, a value runs to the end of the argument.
-		if name, value, ok := strings.Cut(arg, "="); ok && value != "" && isName(name) && secretName(name) && !strings.ContainsAny(value, " &") {
-			s.next = anything
-			return name + "=" + Mark
-		}
-		if name, _, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(name, "--") && isName(name) && secretName(name) {
-			s.next = anything
-			return name + "=" + Mark
-		}
-		return s.text(arg)
+	if s.next != anything && !strings.HasPrefix(arg, "--") {
+		return s.expected(arg)
 	}
-	return s.expected(arg)
+	// Unless it is a shell's script, a value runs to the end of the argument.
+	isScript := isCluster(s.previous, 'c')
+	if name, value, _ := strings.Cut(arg, "="); value != "" && !isScript && isName(name) && secretName(name) {
+		s.next, s.previous = anything, ""
+		return name + "=" + Mark
+	}
+	return s.text(arg)
 }
 
 func (s *scanner) expected(word string) string {
@@ -134,7 +131,7 @@ func (s *scanner) text(text string) string {
 		}
 		clean := ""
 		if s.next != anything && !strings.HasPrefix(text[i:], "--") && !strings.ContainsRune("|;&<>", rune(text[i])) {
-			i, end = valueAt(text, i, "")
+			i, end = valueAt(text, i, ";")
 			clean = s.expected(text[i:end])
 		} else {
 			clean = s.word(text[i:end])
@@ -192,7 +189,7 @@ func (s *scanner) word(word string) string {
 
 // isCluster reports whether word is a row of short flags that ends in last.
 func isCluster(word string, last byte) bool {
-	return len(word) >= 2 && len(word) <= 6 && word[1] != '-' && word[len(word)-1] == last && isName(word)
+	return len(word) >= 2 && len(word) <= 6 && word[0] == '-' && word[1] != '-' && word[len(word)-1] == last && isName(word)
 }
 
 // shortFlag returns the flag by which a program takes a password.
