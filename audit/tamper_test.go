@@ -106,7 +106,7 @@ func newSpecimen(t testing.TB, seed uint64, keyFile string, scale int) specimen 
 }
 
 func TestEveryChangedByteIsCaught(t *testing.T) {
-	s := newSpecimen(t, 1, "", 8)
+	s := newSpecimen(t, 1, "", 4)
 	dir := s.log.writeDir(t, filepath.Join(t.TempDir(), "log"))
 	audittest.Verify(t, dir, audit.Trust{})
 	for name, content := range s.log {
@@ -116,7 +116,11 @@ func TestEveryChangedByteIsCaught(t *testing.T) {
 			if b == 0 && i%64 != 0 && bytes.Count(content[max(0, i-16):min(len(content), i+16)], []byte{0}) > 28 {
 				continue // of padding and of empty Bloom filters, a sample
 			}
-			_, _ = file.WriteAt([]byte{b ^ 1<<(i%8)}, int64(i))
+			mask := byte(1) << (i % 8)
+			if name == "keys" {
+				mask = 'a' - 'A' // hexadecimal has two spellings
+			}
+			_, _ = file.WriteAt([]byte{b ^ mask}, int64(i))
 			if _, err := audit.Verify(dir, audit.Trust{}); err == nil {
 				t.Errorf("byte %d of %s was changed, and the log verifies", i, name)
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/tenon-project/tenon/internal/version"
 )
 
-const ocsfVersion = "1.3.0"
+const ocsfVersion = "1.2.0"
 
 // The classes that events map to. A class's category is its thousands.
 const (

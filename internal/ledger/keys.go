@@ -63,6 +63,9 @@ type Key struct {
 
 func parseKey(text string) (Key, error) {
 	verifier, err := note.NewVerifier(text)
+	if err == nil && (!strings.HasPrefix(text, fmt.Sprintf("%s+%08x+", verifier.Name(), verifier.KeyHash())) || strings.ContainsAny(text, "\r\n")) {
+		err = errors.New("it is not spelled as the log spells it")
+	}
 	if err != nil {
 		return Key{}, fmt.Errorf("%q is not a log's public key: %w", text, err)
 	}
