@@ -3,8 +3,10 @@ package enforcer
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +42,7 @@ func supervise(control *wire, config setup) error {
 	refusals := newWire(fdRefusals)
 	brokerConfig := broker.Config{
 		Plan: config.Plan, Layers: config.Layers, PrivateDevices: config.PrivateDevices, BeforeExec: s.beforeExec,
+		Covered: slices.Collect(maps.Keys(config.WritableFiles)),
 		Refused: func(r broker.Refusal) { _ = send(refusals, msgRefusal, r) }, // fails only as the sandbox ends
 	}
 	var err error

@@ -34,7 +34,7 @@ func CanWatch() bool {
 }
 
 func (c *setup) wantsWatch() bool {
-	return c.Layers.Files == kernel.ByFanotify || c.Screen && c.Layers.Guard == kernel.ByFanotify
+	return c.Layers.Files == kernel.ByFanotify || (c.Screen || len(c.WritableFiles) > 0) && c.Layers.Guard == kernel.ByFanotify
 }
 
 // watch marks the sandbox's own mounts, and gives init the group to answer.
@@ -82,15 +82,20 @@ func (c *setup) mountsToWatch() []int {
 	if err != nil {
 		return nil
 	}
+	rules := []policy.PathRule{{Base: c.Plan.Workspace}}
+	for covered := range c.WritableFiles {
+		rules = append(rules, policy.PathRule{Base: covered})
+	}
+	if c.Layers.Files == kernel.ByFanotify {
+		rules = append(rules, c.Plan.Deny...)
+	}
 	var pinned []int
 	for _, m := range mounts {
 		// Nothing denied can be made in the sandbox's own file systems.
 		if slices.Contains(c.PrivateDevices, m.Device) || broker.Within(m.Path, "/proc") || broker.Within(m.Path, "/dev") {
 			continue
 		}
-		overlaps := func(rule policy.PathRule) bool { return mayMatchWithin(rule, m.Path) }
-		if !broker.Within(m.Path, c.Plan.Workspace) && !broker.Within(c.Plan.Workspace, m.Path) &&
-			(c.Layers.Files != kernel.ByFanotify || !slices.ContainsFunc(c.Plan.Deny, overlaps)) {
+		if !slices.ContainsFunc(rules, func(rule policy.PathRule) bool { return mayMatchWithin(rule, m.Path) }) {
 			continue
 		}
 		fd, err := namespaces.Pin(m.Path)

@@ -27,6 +27,9 @@ type Config struct {
 	Layers kernel.Layers
 	// PrivateDevices are the file systems that only this sandbox can reach.
 	PrivateDevices []uint64
+	// Covered lists the host's secret files that a stand-in is mounted over. The
+	// kernel drops that mount if the host replaces the file.
+	Covered []string
 	// Refused is called before the caller learns of a refusal.
 	Refused func(Refusal)
 	// Screen, if set, is shown each regular file that is opened for reading,

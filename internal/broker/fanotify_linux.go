@@ -67,7 +67,7 @@ func (b *Broker) allowsOpen(thread, fd int) bool {
 		return false
 	}
 	var rule string
-	if b.Layers.Files == kernel.ByFanotify {
+	if b.Layers.Files == kernel.ByFanotify || len(b.Covered) > 0 {
 		rule = b.ruleAgainst(path, policy.Denied)
 	}
 	if rule == "" && !b.passesScreen(thread, fd, path) {

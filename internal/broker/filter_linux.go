@@ -77,7 +77,7 @@ func (b *Broker) addRoute(p *program, r route) {
 	case always:
 		p.on(r.call, result(notify))
 	case withoutLSM:
-		if b.holdsChanges() {
+		if b.Layers.Files != kernel.ByLSM {
 			p.on(r.call, result(notify))
 		}
 	case connecting:

@@ -73,6 +73,12 @@ func (c *call) openName(n name, flags int, mode uint32) (int, error) {
 		return 0, err
 	}
 	creates := flags&unix.O_CREAT != 0
+	if creates && strings.HasSuffix(n.path, "/") {
+		if _, err := c.placeFrom(from, n.path); err != nil {
+			return 0, err
+		}
+		return 0, unix.EISDIR
+	}
 	exclusive := creates && flags&unix.O_EXCL != 0
 	for range maxLinks {
 		if !exclusive {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -17,6 +18,7 @@ const (
 	ruleHostSocket = "a socket of the host"
 	ruleNotLent    = "outside the sandbox"
 	ruleReadGuard  = "read guard"
+	ruleUncovered  = "a sign-in file that the host replaced during the run"
 	ruleNotJudged  = "a tree that cannot be inspected"
 )
 
@@ -80,10 +82,19 @@ func (b *Broker) ruleAgainst(path string, classes policy.Class) string {
 	if s := b.state(path); s.Class()&classes != 0 {
 		return s.Rule(classes)
 	}
+	if classes&policy.Denied != 0 && b.isUncovered(path) {
+		return ruleUncovered
+	}
 	if former, unlinked := strings.CutSuffix(path, unlinkedSuffix); unlinked {
 		return b.ruleAgainst(former, classes)
 	}
 	return ""
+}
+
+// isUncovered reports whether path has lost its stand-in, which never comes back.
+func (b *Broker) isUncovered(path string) bool {
+	var st unix.Stat_t
+	return slices.Contains(b.Covered, path) && (unix.Lstat(path, &st) != nil || !slices.Contains(b.PrivateDevices, st.Dev))
 }
 
 // forbid refuses the call if path is in one of these classes.

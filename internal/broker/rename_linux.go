@@ -56,7 +56,7 @@ func (c *call) move(fromName, toName name, flags int, alone bool) error {
 	}
 	before, after := c.state(from.path), c.state(to.path)
 	// Under the same rules, it does not matter what is there by now.
-	inspect := !before.Equal(after) || before.Class()&(policy.Denied|policy.Protected) != 0
+	inspect := !before.Equal(after) || c.ruleAgainst(from.path, policy.Denied|policy.Protected) != ""
 	if inspect {
 		if !alone {
 			return errNeedsInspection

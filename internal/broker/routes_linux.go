@@ -11,7 +11,8 @@ type purpose int
 
 const (
 	// always: even BPF LSM needs init to inspect a moved tree, vet git's files,
-	// see a program start, and judge attributes, whose hooks get no path.
+	// see a program start, judge attributes, whose hooks get no path, and link
+	// across directories on Landlock ABI 1.
 	always purpose = iota
 	withoutLSM
 	// opening depends on the flags, which are in the route's flagsArg.
@@ -42,7 +43,7 @@ func routes() []route {
 		{unix.SYS_MKDIRAT, withoutLSM, func(c *call) error { return c.mkdir(c.at(0), c.int(2)) }, none},
 		{unix.SYS_MKNODAT, withoutLSM, func(c *call) error { return c.mknod(c.at(0), c.int(2), c.int(3)) }, none},
 		{unix.SYS_UNLINKAT, withoutLSM, func(c *call) error { return c.unlink(c.at(0), c.int(2)) }, none},
-		{unix.SYS_LINKAT, withoutLSM, func(c *call) error { return c.link(c.at(0), c.at(2), c.int(4)) }, none},
+		{unix.SYS_LINKAT, always, func(c *call) error { return c.link(c.at(0), c.at(2), c.int(4)) }, none},
 		{unix.SYS_TRUNCATE, withoutLSM, func(c *call) error { return c.truncate(c.following(0), c.args[1]) }, none},
 		{unix.SYS_FCHMOD, always, func(c *call) error { return c.chmod(c.descriptor(0), c.int(1)) }, none},
 		{unix.SYS_FCHMODAT2, always, func(c *call) error { return c.chmod(target{c.at(0), c.int(3)}, c.int(2)) }, none},
@@ -62,13 +63,6 @@ func routes() []route {
 		{unix.SYS_CONNECT, connecting, (*call).connect, none},
 		{unix.SYS_SOCKETPAIR, pairing, (*call).datagramPair, none},
 	}...)
-}
-
-// holdsChanges is true where init must carry out every change to a file. On
-// Landlock ABI 1 that is so even beside BPF LSM: only init, which is outside
-// Landlock there, can link across directories.
-func (b *Broker) holdsChanges() bool {
-	return b.Layers.Files != kernel.ByLSM || b.Layers.LandlockABI < 2
 }
 
 func (b *Broker) holdsSockets() bool {

@@ -18,7 +18,7 @@ func legacyRoutes() []route {
 		{unix.SYS_MKNOD, withoutLSM, func(c *call) error { return c.mknod(c.plain(0), c.int(1), c.int(2)) }, none},
 		{unix.SYS_UNLINK, withoutLSM, func(c *call) error { return c.unlink(c.plain(0), 0) }, none},
 		{unix.SYS_RMDIR, withoutLSM, func(c *call) error { return c.unlink(c.plain(0), unix.AT_REMOVEDIR) }, none},
-		{unix.SYS_LINK, withoutLSM, func(c *call) error { return c.link(c.plain(0), c.plain(1), 0) }, none},
+		{unix.SYS_LINK, always, func(c *call) error { return c.link(c.plain(0), c.plain(1), 0) }, none},
 		{unix.SYS_CHOWN, always, func(c *call) error { return c.chown(c.following(0), c.int(1), c.int(2)) }, none},
 		{unix.SYS_LCHOWN, always, func(c *call) error { return c.chown(c.notFollowing(0), c.int(1), c.int(2)) }, none},
 		{unix.SYS_UTIME, always, func(c *call) error { return c.setTimes(c.following(0), c.args[1], timeFormat{words: 1}) }, none},
