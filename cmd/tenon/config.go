@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -68,7 +67,7 @@ func newConfigReadCommand(use, short string, args cobra.PositionalArgs) *cobra.C
 		case get && len(found.Settings) == 0:
 			return fmt.Errorf("%s is not set", path)
 		case *asJSON:
-			return json.NewEncoder(os.Stdout).Encode(found)
+			return printJSON(os.Stdout, found)
 		case get && one && found.Settings[0].Secret:
 			return fmt.Errorf("%s is set, and a secret is never read back", path)
 		case get && one:

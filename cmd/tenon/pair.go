@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"os"
@@ -39,7 +38,7 @@ func newPairCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return json.NewEncoder(os.Stdout).Encode(code)
+			return printJSON(os.Stdout, code)
 		}
 		fmt.Fprintln(os.Stderr, plaintext.Lines(fmt.Sprintf("Within ten minutes, run this on %s:\n  tenon --host %s pair redeem --save %s",
 			code.Name, strings.Replace(code.URL, "http", "ws", 1), code.Code)))
@@ -93,7 +92,7 @@ func newPairListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return json.NewEncoder(os.Stdout).Encode(tokens)
+			return printJSON(os.Stdout, tokens)
 		}
 		when := func(t time.Time) string {
 			if t.IsZero() {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -28,7 +27,7 @@ func newWhoamiCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(os.Stdout).Encode(me)
+				return printJSON(os.Stdout, me)
 			}
 			printAuthority(me)
 			return nil

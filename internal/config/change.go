@@ -201,8 +201,8 @@ func (c *Config) Rename(from keypath.Path, name string) ([]Edit, error) {
 }
 
 func renameProfile(path keypath.Path, value any, from, to string) (any, bool) {
-	if len(path) == 4 && path[0] == "oidc" {
-		return to, value == from // the tables under a provider map to profiles
+	if len(path) == 4 && path[0] == "oidc" || path[0] == "approvers" {
+		return to, value == from // these tables map to profiles
 	}
 	list, _ := value.([]any)
 	if len(path) != 3 || path[2] != "permission_profiles" || !slices.Contains(list, any(from)) {

@@ -144,7 +144,7 @@ func TestL1_WhomAChangeDisturbs(t *testing.T) {
 func TestL2_ExpiryRevalidationAndRevocation(t *testing.T) {
 	idp := oidctest.Start(t)
 	f := start(t, tokenEntry("ada", "developer")+tokenEntry("bob", "developer")+
-		providerEntry(idp, ", validation = 'introspection', client_secret = 's', revalidation_secs = 2"))
+		providerEntry(idp, ", validation = 'introspection', client_secret = 's', revalidation_secs = 5"))
 	operator, ada, bob := f.self(), f.as("ada"), f.as("bob")
 	_, err := operator.UnsetConfig(t.Context(), "tokens.ada")
 	must(t, err)
@@ -162,7 +162,7 @@ func TestL2_ExpiryRevalidationAndRevocation(t *testing.T) {
 
 func TestTheClientPresentsItsTokenAgainUntilItIsRevoked(t *testing.T) {
 	idp := oidctest.Start(t)
-	f := start(t, providerEntry(idp, ", validation = 'introspection', client_secret = 's', revalidation_secs = 4"))
+	f := start(t, providerEntry(idp, ", validation = 'introspection', client_secret = 's', revalidation_secs = 6"))
 	idp.Reply("/introspect", http.StatusOK, idp.Claims(oidctest.Object{"active": true}))
 	c := f.keep(client.DialWithToken(t.Context(), f.socket, credential("oidc.corp", "opaque")))
 	harness.Eventually(t, "a second introspection", func() bool { return idp.Hits("/introspect") > 1 })

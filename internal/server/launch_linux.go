@@ -48,7 +48,7 @@ func (s *Server) launch(ctx context.Context, l launch) (*engine.Session, error) 
 	}
 	var session *engine.Session
 	if err == nil {
-		session, err = s.options.Engine.Run(ctx, req)
+		session, err = s.runInWorkspace(ctx, l, req)
 	}
 	if err != nil {
 		s.quota.give(owner)

@@ -70,7 +70,7 @@ func (s *Server) reloadPolicyFor(ctx context.Context, c *Call, request client.Em
 // policyStamp changes whenever one of the policy's files does.
 func (s *Settings) policyStamp() string {
 	stamp := "files"
-	for _, name := range []string{"policy.toml", "policy.toml.sig", "allowed_signers"} {
+	for _, name := range []string{policystore.PolicyFile, policystore.SignatureFile, policystore.SignersFile} {
 		if info, err := os.Stat(filepath.Join(s.configDir, name)); err == nil {
 			stamp += fmt.Sprintln(name, info.Size(), info.Mode(), info.ModTime())
 		}
@@ -81,6 +81,7 @@ func (s *Settings) policyStamp() string {
 // reloadPolicy loads the installed policy if it is new. The caller holds
 // s.changing.
 func (s *Server) reloadPolicy(principal string) error {
+	s.triedPolicy = s.policyStamp()
 	before, next := s.live.Load(), s.successor()
 	if before.fault != nil {
 		return before.refusal()

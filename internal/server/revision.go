@@ -192,7 +192,7 @@ func (s *Server) Reload() error {
 func (s *Server) Follow(ctx context.Context, signals <-chan os.Signal) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	var tried, seen string
+	var seen string
 	for {
 		select {
 		case <-ctx.Done():
@@ -204,12 +204,11 @@ func (s *Server) Follow(ctx context.Context, signals <-chan os.Signal) {
 		case <-ticker.C:
 			// Its files arrive one by one, so they are read once they have settled.
 			now := s.policyStamp()
-			if now == seen && now != tried {
-				tried = now
-				s.changing.Lock()
+			s.changing.Lock()
+			if now == seen && now != s.triedPolicy {
 				_ = s.reloadPolicy("") // it logs and records a refusal
-				s.changing.Unlock()
 			}
+			s.changing.Unlock()
 			seen = now
 		}
 	}

@@ -74,7 +74,9 @@ type Settings struct {
 	// changing is held from reading a revision until its successor is live and
 	// every running sandbox has been held against it. No read takes it.
 	changing sync.Mutex
-	live     atomic.Pointer[revision]
+	// triedPolicy is the stamp of the policy's files as they were last read.
+	triedPolicy string
+	live        atomic.Pointer[revision]
 }
 
 // LoadSettings reads the policy and tenond.toml. It cannot fail: settings that
@@ -84,6 +86,7 @@ func LoadSettings(configDir, stateDir string) *Settings {
 		configDir: configDir, stateDir: stateDir, env: os.Environ(), daemonUID: uint32(os.Geteuid()),
 		accounts: identity.HostAccounts(), key: config.KeyIn(stateDir),
 	}
+	s.triedPolicy = s.policyStamp()
 	s.policies = policystore.OpenAs(configDir, stateDir, s.daemonUID, s.acceptPolicy)
 	s.loadFirst()
 	return s
