@@ -108,7 +108,7 @@ int on_call(struct bpf_raw_tracepoint_args *ctx)
 	if (!sandbox)
 		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct pt_regs *regs = (void *)ctx->args[0];
+	struct pt_regs *regs = call_registers(task);
 	long ret = ctx->args[1];
 	__u32 number = call_number(regs);
 
@@ -136,7 +136,7 @@ int on_call(struct bpf_raw_tracepoint_args *ctx)
 	d->record.result = ret < 0 ? ret : 0;
 	d->args[0] = AT_FDCWD;
 	call_arguments(regs, &d->args[1]);
-	if (is_sandbox_init(task)) {
+	if (thread_id(task->group_leader) == 1) { /* init */
 		if (ret < 0 || call.op == OP_OPEN || d->args[6] >> 32 != caller_tag)
 			return 0;
 		d->record.flags = FLAG_CARRIED;

@@ -18,7 +18,7 @@ static __always_inline struct sighting *sighting_for(__u32 ops)
 	if (!sandbox_of_current())
 		return NULL;
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 number = call_number((struct pt_regs *)bpf_task_pt_regs(task));
+	__u32 number = call_number(call_registers(task));
 	struct call *call = bpf_map_lookup_elem(&calls, &number);
 	if (!call || !(1U << call->op & ops) || call_is_foreign(task, number))
 		return NULL;

@@ -4,6 +4,7 @@ package bpf
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -28,23 +29,34 @@ const (
 // A judge gives events their verdict, which is what the kernel did, and their
 // rule, which is what the plan has to say about it.
 type judge struct {
+	plan    *policy.Plan
 	matcher *policy.Matcher
 	// mounts is the matcher of the same plan without its patterns.
 	mounts *policy.Matcher
-	dirs   map[string]policy.State // of matcher, for recent directories
+	dirs   map[string]directory // the recent ones
 	// scratch holds the directories that the sandbox made in its own /tmp, so
 	// that a name missing from one of them hides nothing of the host's.
 	scratch map[string]bool
+	links   links
+}
+
+// A directory is what its entries have in common.
+type directory struct {
+	state policy.State
+	// readRule, unless empty, is the one mount that lets them all be read.
+	readRule string
 }
 
 func newJudge(plan *policy.Plan) *judge {
 	plain := *plan
 	plain.Deny, plain.Protect, plain.Tools.Deny = nil, nil, nil
 	return &judge{
+		plan:    plan,
 		matcher: plan.Matcher(),
 		mounts:  plain.Matcher(),
-		dirs:    map[string]policy.State{},
+		dirs:    map[string]directory{},
 		scratch: map[string]bool{},
+		links:   links{},
 	}
 }
 
@@ -60,18 +72,31 @@ func (j *judge) judgePath(access policy.Access, name string) policy.Decision {
 	if slash <= 0 || name[0] != '/' {
 		return j.matcher.Judge(access, name)
 	}
-	dir, known := j.dirs[name[:slash]]
-	if !known {
-		if len(j.dirs) >= maxRemembered {
-			clear(j.dirs)
-		}
-		dir = j.matcher.At(name[:slash])
-		j.dirs[name[:slash]] = dir
-	}
-	if dir.Child(name[slash+1:]).Class()&relevant != 0 {
+	switch dir := j.directory(name[:slash+1]); {
+	case dir.state.Child(name[slash+1:]).Class()&relevant != 0:
 		return j.matcher.Judge(access, name)
+	case access == policy.Read && dir.readRule != "":
+		return policy.Decision{Allowed: true, Rule: dir.readRule}
 	}
 	return j.mounts.Judge(access, name)
+}
+
+// directory takes a name that ends in a slash.
+func (j *judge) directory(name string) directory {
+	dir, known := j.dirs[name]
+	if known {
+		return dir
+	}
+	if len(j.dirs) >= maxRemembered {
+		clear(j.dirs)
+	}
+	dir.state = j.matcher.At(name)
+	holdsMount := slices.ContainsFunc(j.plan.Mounts, func(m policy.Mount) bool { return strings.HasPrefix(m.Path, name) })
+	if read := j.mounts.Judge(policy.Read, name); read.Allowed && read.Rule != rulePrivate && !holdsMount {
+		dir.readRule = read.Rule
+	}
+	j.dirs[name] = dir
+	return dir
 }
 
 // decide sets e's verdict and rule. It returns false for a failure that is no refusal.
@@ -90,7 +115,11 @@ func (j *judge) decide(e *audit.Event, op eventsOp, errno unix.Errno) bool {
 	case errno == 0:
 		e.Rule = j.allowedBy(e, op)
 		j.noteScratch(e, op)
+		j.links.note(e, op)
 	case errno == unix.ENOENT:
+		if op == eventsOpOP_OPEN || op == eventsOpOP_EXEC || e.Kind == audit.KindConnect {
+			e.Path = j.links.follow(e.Path)
+		}
 		e.Rule = j.hiddenBy(e.Path)
 		if e.Rule == "" && op != eventsOpOP_SYMLINK && e.Target != "" {
 			e.Rule = j.hiddenBy(e.Target)

@@ -18,6 +18,7 @@ func examplePlan() *policy.Plan {
 		Home: "/home/u",
 		Mounts: []policy.Mount{
 			{Path: "/usr", Kind: policy.MountRead, Rule: "system"},
+			{Path: "/usr/a/b", Kind: policy.MountWrite, Rule: "inner"},
 			{Path: "/home/u/w", Kind: policy.MountWrite, Rule: "workspace"},
 		},
 		Deny: []policy.PathRule{
@@ -56,6 +57,17 @@ func TestRules(t *testing.T) {
 		{eventsOpOP_SYMLINK, audit.KindCreate, "/home/u/w/no/link", "/srv/secret", unix.ENOENT, noEvent},
 		{eventsOpOP_OPEN, audit.KindRead, "/home/u/w/.env", "", unix.ENOENT, noEvent},
 		{eventsOpOP_EXEC, audit.KindExec, "/usr/missing", "", unix.ENOENT, noEvent},
+
+		{eventsOpOP_OPEN, audit.KindRead, "/proc/self/root/home/u/.ssh/id", "", unix.ENOENT, "deny ssh"},
+		{eventsOpOP_SYMLINK, audit.KindCreate, "/home/u/w/l", "../.ssh", 0, "workspace"},
+		{eventsOpOP_OPEN, audit.KindRead, "/home/u/w/l/id", "", unix.ENOENT, "deny ssh"},
+		{eventsOpOP_RENAME, audit.KindRename, "/home/u/w/l", "/home/u/w/m", 0, "workspace"},
+		{eventsOpOP_OPEN, audit.KindRead, "/home/u/w/l/id", "", unix.ENOENT, noEvent},
+		{eventsOpOP_OPEN, audit.KindRead, "/home/u/w/m/id", "", unix.ENOENT, "deny ssh"},
+		{eventsOpOP_DELETE, audit.KindDelete, "/home/u/w/m", "", 0, "workspace"},
+		{eventsOpOP_OPEN, audit.KindRead, "/home/u/w/m/id", "", unix.ENOENT, noEvent},
+		{eventsOpOP_SYMLINK, audit.KindCreate, "/home/u/w/loop", "loop", 0, "workspace"},
+		{eventsOpOP_OPEN, audit.KindRead, "/home/u/w/loop", "", unix.ENOENT, noEvent},
 
 		{eventsOpOP_OPEN, audit.KindRead, "/tmp/build/f", "", unix.ENOENT, "not mounted"},
 		{eventsOpOP_MAKE, audit.KindCreate, "/tmp/build", "", 0, "private"},

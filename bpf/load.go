@@ -156,7 +156,7 @@ func closeLinks(links []link.Link) {
 
 func (p *programs) close() error {
 	closeLinks(p.links)
-	err := p.eventsObjects.Close()
+	err := p.Close()
 	if p.tallyPages != nil {
 		err = errors.Join(err, unix.Munmap(p.tallyPages))
 	}

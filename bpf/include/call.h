@@ -93,11 +93,17 @@ struct {
 	__type(value, struct sighting);
 } sightings SEC(".maps");
 
+/* The verifier knows this pointer's type, so its fields are plain loads. */
+static __always_inline struct pt_regs *call_registers(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
 #if defined(__TARGET_ARCH_x86)
 
 static __always_inline __u32 call_number(struct pt_regs *regs)
 {
-	return BPF_CORE_READ(regs, orig_ax);
+	return regs->orig_ax;
 }
 
 static __always_inline bool call_is_foreign(struct task_struct *task, __u32 number)
@@ -108,19 +114,19 @@ static __always_inline bool call_is_foreign(struct task_struct *task, __u32 numb
 
 static __always_inline void call_arguments(struct pt_regs *regs, __u64 *args)
 {
-	args[0] = BPF_CORE_READ(regs, di);
-	args[1] = BPF_CORE_READ(regs, si);
-	args[2] = BPF_CORE_READ(regs, dx);
-	args[3] = BPF_CORE_READ(regs, r10);
-	args[4] = BPF_CORE_READ(regs, r8);
-	args[5] = BPF_CORE_READ(regs, r9);
+	args[0] = regs->di;
+	args[1] = regs->si;
+	args[2] = regs->dx;
+	args[3] = regs->r10;
+	args[4] = regs->r8;
+	args[5] = regs->r9;
 }
 
 #elif defined(__TARGET_ARCH_arm64)
 
 static __always_inline __u32 call_number(struct pt_regs *regs)
 {
-	return BPF_CORE_READ(regs, syscallno);
+	return regs->syscallno;
 }
 
 static __always_inline bool call_is_foreign(struct task_struct *task, __u32 number)
@@ -131,8 +137,12 @@ static __always_inline bool call_is_foreign(struct task_struct *task, __u32 numb
 
 static __always_inline void call_arguments(struct pt_regs *regs, __u64 *args)
 {
-	bpf_core_read(args, 6 * sizeof(*args), &regs->regs);
-	args[0] = BPF_CORE_READ(regs, orig_x0); /* x0 holds the result by now */
+	args[0] = regs->orig_x0; /* x0 holds the result by now */
+	args[1] = regs->regs[1];
+	args[2] = regs->regs[2];
+	args[3] = regs->regs[3];
+	args[4] = regs->regs[4];
+	args[5] = regs->regs[5];
 }
 
 #endif

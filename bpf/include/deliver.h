@@ -131,7 +131,7 @@ __noinline int deliver(struct draft *d)
 
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct task_struct *parent = task->real_parent;
-	r->thread = pid_at(task, service_level + 1);
+	r->thread = thread_id(task);
 	r->ppid = service_level ? pid_at(parent->group_leader, service_level) : parent->tgid;
 	if (r->op == OP_EXIT)
 		return output(d);

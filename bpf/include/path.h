@@ -21,8 +21,10 @@ enum walk_end {
  * each followed by a slash: turning it round is cheaper in user space.
  */
 struct walk {
-	struct dentry *dentry, *mount_root, *root;
-	struct vfsmount *mnt, *root_mnt;
+	struct vfsmount *mnt;
+	struct dentry *dentry, *mount_root;
+	struct vfsmount *root_mnt;
+	struct dentry *root;
 	__u32 len;
 	__u32 end;
 	char text[WALK_MAX];
@@ -98,11 +100,10 @@ __noinline int walk_all(struct walk *w)
 {
 	if (!w)
 		return 0;
-	struct task_struct *task = (void *)bpf_get_current_task();
-	struct fs_struct *fs = BPF_CORE_READ(task, fs);
+	struct fs_struct *fs = bpf_get_current_task_btf()->fs;
 	struct vfsmount *mnt = w->mnt;
-	w->root = BPF_CORE_READ(fs, root.dentry);
-	w->root_mnt = BPF_CORE_READ(fs, root.mnt);
+	w->root = fs->root.dentry;
+	w->root_mnt = fs->root.mnt;
 	w->mount_root = BPF_CORE_READ(mnt, mnt_root);
 	w->len = 0;
 	w->end = WALK_CUT;
@@ -121,16 +122,17 @@ static __always_inline void walk(struct walk *w, struct vfsmount *mnt, struct de
 
 static __always_inline void walk_file(struct walk *w, struct file *file)
 {
-	walk(w, BPF_CORE_READ(file, f_path.mnt), BPF_CORE_READ(file, f_path.dentry));
+	/* A walk starts with the two fields of a struct path. */
+	bpf_core_read(w, 2 * sizeof(void *), &file->f_path);
+	walk_all(w);
 }
 
 /* The file that the current task has open as fd, or NULL. */
 static __always_inline struct file *file_at(__u32 fd)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
 	struct file *file = NULL;
-	if (fd < BPF_CORE_READ(table, max_fds))
+	if (fd < table->max_fds)
 		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
 	return file;
 }

@@ -74,6 +74,20 @@ struct {
 	__type(value, struct draft);
 } drafts SEC(".maps");
 
+/*
+ * A thread's id in its sandbox's pid namespace: pid_at with fewer helper calls,
+ * for a task whose type the verifier knows.
+ */
+static __always_inline __u32 thread_id(struct task_struct *task)
+{
+	struct pid *pid = task->thread_pid;
+	if (pid->level <= service_level)
+		return 0;
+	struct upid *id = (void *)pid + bpf_core_field_offset(pid->numbers) +
+			  (service_level + 1) * bpf_core_type_size(struct upid);
+	return BPF_CORE_READ(id, nr);
+}
+
 static __always_inline void draft_empty(struct draft *d)
 {
 	d->used = 0;
