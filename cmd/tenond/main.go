@@ -88,7 +88,7 @@ func serve(ctx context.Context, where places) (err error) {
 	}
 	defer detach()
 	service := server.New(server.Options{
-		Settings: settings, Logger: logger, Record: log.Append, Log: log, Evidence: proof, Engine: sandboxes, IsGateway: gateway.IsProcessUser,
+		Settings: settings, Logger: logger, Record: log.Append, Log: log, Evidence: proof, Engine: sandboxes, IsGateway: gateway.IsProcessUID,
 	})
 	ctx = endingAfter(ctx, sandboxes.Close) // so that clients hear why their sandboxes ended
 
