@@ -81,6 +81,11 @@ type RunRequest struct {
 	// Policy is the text of a policy that narrows the service's.
 	Policy string `json:"policy,omitempty"`
 
+	// Memory names the namespace, of Plane, that the sandbox finds at
+	// /run/tenon/memory. Every agent but "default" has "default" unasked.
+	Memory string `json:"memory,omitempty"`
+	Plane  Plane  `json:"plane,omitempty"`
+
 	// User is the account, by name or uid, under which root's sandbox runs.
 	User string `json:"user,omitempty"`
 	// WholeEnv passes Env unfiltered. It is for local administrators.
@@ -131,7 +136,8 @@ type Exit struct {
 	// Status is 128+N after signal N, 126 if the program was not allowed to
 	// run, and 127 if it was not found.
 	Status int `json:"status"`
-	// Reason is set when Tenon ended the command, or could not start it.
+	// Reason is set when Tenon ended the command, could not start it, or could
+	// not keep its memory.
 	Reason string `json:"reason,omitempty"`
 	// Refusals is what the sandbox was refused, routine probes aside.
 	Refusals []Refusal `json:"refusals,omitempty"`

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,12 +60,9 @@ With no question named, ask about each open one on a terminal, or list them.`,
 			case term.IsTerminal(int(os.Stdin.Fd())):
 				return prompt(ctx, bufio.NewScanner(os.Stdin), questions)
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "QUESTION\tSANDBOX\tAGENT\tWANTS TO\tRULE\tEXPIRES IN")
-			for _, q := range questions {
-				printRow(table, q.ID, q.Sandbox, q.Agent, wish(q), q.Rule, time.Until(q.Expires).Round(time.Second).String())
-			}
-			return table.Flush()
+			return printListing(questions, false, "QUESTION\tSANDBOX\tAGENT\tWANTS TO\tRULE\tEXPIRES IN", func(q client.Question) []string {
+				return []string{q.ID, q.Sandbox, q.Agent, wish(q), q.Rule, time.Until(q.Expires).Round(time.Second).String()}
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "list the questions as JSON")

@@ -6,11 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,12 +33,7 @@ func newPsCommand() *cobra.Command {
 				return err
 			}
 			slices.SortFunc(sandboxes, func(a, b client.Sandbox) int { return a.Started.Compare(b.Started) })
-			if asJSON {
-				return printJSON(os.Stdout, sandboxes)
-			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "SANDBOX\tPRINCIPAL\tAGENT\tSTATE\tAGE\tWORKSPACE\tCOMMAND")
-			for _, s := range sandboxes {
+			return printListing(sandboxes, asJSON, "SANDBOX\tPRINCIPAL\tAGENT\tSTATE\tAGE\tWORKSPACE\tCOMMAND", func(s client.Sandbox) []string {
 				state := "running"
 				if s.Detached {
 					state = "detached"
@@ -48,31 +41,13 @@ func newPsCommand() *cobra.Command {
 				if s.Tainted {
 					state += ",tainted"
 				}
-				printRow(table, s.ID, s.Principal, s.Agent, state, time.Since(s.Started).Round(time.Second).String(),
-					s.Workspace, commandLine(s.Command))
-			}
-			return table.Flush()
+				age := time.Since(s.Started).Round(time.Second)
+				return []string{s.ID, s.Principal, s.Agent, state, age.String(), s.Workspace, commandLine(s.Command)}
+			})
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
-}
-
-func printRow(table *tabwriter.Writer, cells ...string) {
-	for i, cell := range cells {
-		cells[i] = plaintext.Line(cell)
-	}
-	fmt.Fprintln(table, strings.Join(cells, "\t"))
-}
-
-// commandLine shortens a command to fit on a line beside other things.
-func commandLine(args []string) string {
-	const most = 60
-	line := []rune(strings.Join(args, " "))
-	if len(line) > most {
-		return string(line[:most-1]) + "…"
-	}
-	return string(line)
 }
 
 func newKillCommand() *cobra.Command {

@@ -11,7 +11,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-project/tenon/client"
@@ -104,5 +103,3 @@ func printSection[T any](page *tabwriter.Writer, title string, rows []T, all boo
 		printRow(page, append([]string{""}, cells(row)...)...)
 	}
 }
-
-func byteSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }

@@ -60,6 +60,8 @@ itself failed, 126 if the command may not run, and 127 if it was not found.`,
 	flags.StringArrayVar(&req.Publish, "publish", nil, "let the host reach the sandbox's server on `[HOSTPORT:]PORT`")
 	flags.StringArrayVar(&options.hostPorts, "host-port", nil, "let the sandbox reach the host's server on localhost:`PORT`")
 	flags.StringVarP(&req.Workspace, "workspace", "C", ".", "work in `DIR`")
+	flags.StringVar(&req.Memory, "memory", "", "show the memory `NAMESPACE` at /run/tenon/memory (with the service)")
+	flags.StringVar((*string)(&req.Plane), "plane", "", "take memory from the private plane, or for administrators the shared one")
 	flags.StringVar(&req.User, "user", "", "run as `ACCOUNT`, a name or a uid (root, with the service)")
 	flags.BoolVar(&req.WholeEnv, "whole-env", false, "pass the environment unfiltered (with the service, for administrators)")
 	flags.BoolVarP(&req.Detach, "detach", "d", false, "print the sandbox's id and leave it running")
@@ -153,6 +155,9 @@ func (o runOptions) complete(command client.Command, local bool) (req client.Run
 func (o runOptions) runEmbedded(ctx context.Context, j *job.Job, req client.RunRequest) (err error) {
 	if req.User != "" {
 		return errors.New("--user needs the service\nhint: without it, a sandbox runs as whoever starts it")
+	}
+	if req.Memory != "" || req.Plane != "" {
+		return errors.New("memory needs the service\nhint: without it, keep notes in the workspace, or grant a directory with --write")
 	}
 	rules := policy.Builtin()
 	if req.Policy != "" {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -101,6 +102,10 @@ func serve(ctx context.Context, where places) (err error) {
 	}
 	defer os.Remove(where.socket)
 	go service.Follow(ctx, hangups)
+	var schedules sync.WaitGroup
+	schedules.Go(func() { service.RunSchedules(ctx) })
+	defer schedules.Wait()
+	defer stop()
 	logger.Info("ready", "version", version.Number, "socket", where.socket)
 	return service.ServeLocal(ctx, listener)
 }

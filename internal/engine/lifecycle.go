@@ -115,7 +115,13 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 	if s.gateway, err = gateway.Prepare(*s.plan, s.engine.sources(req)); err != nil {
 		return err
 	}
-	s.env = withVariables(s.plan.Env, s.gateway.Env)
+	s.env = withVariables(s.plan.Env, slices.Concat(s.gateway.Env, req.AddedEnv))
+	if req.Lend != nil {
+		if err := req.Lend(); err != nil {
+			return err
+		}
+		s.collect = req.Collect
+	}
 	if s.notices, err = openNotices(config.RunDir, s); err != nil {
 		return err
 	}
@@ -126,6 +132,7 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 		Refused: s.recordRefusal,
 	}
 	maps.Copy(options.Files, s.gateway.Files)
+	maps.Copy(options.Shares, req.Shares)
 	s.addReadGuard(&options)
 	if config.Client != "" {
 		options.Shares[clientInside] = config.Client
@@ -146,7 +153,22 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 		}
 		options.Cgroup = s.group
 	}
+	// Attaching the recorder can take as long as building the sandbox, and
+	// reports nothing until the command starts.
+	var recorder errgroup.Group
+	if layers.Events != kernel.ByInit {
+		recorder.Go(s.startWatch)
+	}
 	s.confined, err = enforcer.Prepare(ctx, *s.plan, options)
+	return errors.Join(err, recorder.Wait())
+}
+
+func (s *Sandbox) startWatch() (err error) {
+	subject := observe.Sandbox{ID: s.id, Principal: s.owner, Cgroup: s.group.ID(), Plan: s.plan, Emit: s.recordKernel}
+	if s.blockOnLoss {
+		subject.Freeze = func(frozen bool) error { return s.freeze(ringFull, frozen) }
+	}
+	s.watch, err = s.engine.config.Events.Watch(subject)
 	return err
 }
 
@@ -168,16 +190,6 @@ func (s *Sandbox) launch(req Request, layers kernel.Layers) error {
 	if layers.Files == kernel.ByLSM {
 		parts.Go(func() (err error) {
 			s.lsm, err = config.Confine(s.group.ID(), s.plan)
-			return err
-		})
-	}
-	if layers.Events != kernel.ByInit {
-		parts.Go(func() (err error) {
-			subject := observe.Sandbox{ID: s.id, Principal: s.owner, Cgroup: s.group.ID(), Plan: s.plan, Emit: s.recordKernel}
-			if s.blockOnLoss {
-				subject.Freeze = func(frozen bool) error { return s.freeze(ringFull, frozen) }
-			}
-			s.watch, err = config.Events.Watch(subject)
 			return err
 		})
 	}
@@ -263,6 +275,11 @@ func (s *Sandbox) stop(status enforcer.Status) {
 	}
 
 	exit := &s.first.exit
+	if s.collect != nil {
+		if err := s.collect(); err != nil {
+			exit.Reason = strings.TrimSpace(exit.Reason + "\n" + err.Error())
+		}
+	}
 	s.mu.Lock()
 	exit.Refusals = s.refusals.List(false)
 	end := audit.Event{

@@ -29,8 +29,14 @@ type Request struct {
 	Rules *policy.Policy
 	// AllowedTools is the owner's ceiling, if they have one.
 	AllowedTools []string
-	// Mounts adds to the plan what the service itself provides.
-	Mounts []policy.Mount
+	// Mounts, Shares and AddedEnv are what the service itself provides. Shares
+	// maps paths inside to directories of the host, shown read-only.
+	Mounts   []policy.Mount
+	Shares   map[string]string
+	AddedEnv []string
+	// Lend, if set, readies those mounts. If it succeeds, Collect is called once
+	// every process has gone, and its error goes to the sandbox's client.
+	Lend, Collect func() error
 	// Admit, if set, says whether the owner may still have the sandbox, and
 	// with which tools (nil for any). It is called before the command starts,
 	// after each approval, and by [Sandbox.Readmit].

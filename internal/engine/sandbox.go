@@ -45,6 +45,7 @@ type Sandbox struct {
 	network  gateway.Session
 	watch    observe.Watch
 	lsm      Confinement
+	collect  func() error
 	notices  *notices
 	first    *process
 	reasons  explanations

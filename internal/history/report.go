@@ -2,13 +2,11 @@ package history
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tenon-project/tenon/audit"
@@ -115,15 +113,15 @@ func (r Run) Report() (*Report, error) {
 		case e.Kind == audit.KindConnect:
 			countTraffic(hosts, &e)
 		case e.Kind == audit.KindStop:
-			var used Stop
-			_ = json.Unmarshal(e.Data, &used) // without it, the figures are zero
+			used := usedBy(&e)
 			report.Ended = &Ending{Time: e.Time, Status: e.Status, Reason: e.Detail, CPU: used.CPU, PeakMemory: used.PeakMemory}
 		default:
 			files.apply(&e)
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
-		if reachesHost(r.Plan, path) {
+		// A private directory, a cache or a device is not the host's file.
+		if holder, _ := r.Plan.Holder(path); holder.Kind == policy.MountWrite {
 			report.Files = append(report.Files, Change{path, files[path]})
 		}
 	}
@@ -188,16 +186,4 @@ func (c changes) remove(path string) {
 	} else {
 		c[path] = Deleted
 	}
-}
-
-// reachesHost reports whether a change to path outlives the sandbox there, and
-// is not in a private directory, a cache or a device.
-func reachesHost(plan *policy.Plan, path string) bool {
-	var holder policy.Mount
-	for _, mount := range plan.Mounts {
-		if len(mount.Path) > len(holder.Path) && strings.HasPrefix(path+"/", mount.Path+"/") {
-			holder = mount
-		}
-	}
-	return holder.Kind == policy.MountWrite
 }

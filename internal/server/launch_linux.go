@@ -23,6 +23,8 @@ type launch struct {
 	request client.RunRequest
 	// local says that the request came over the service's own socket.
 	local bool
+	// env stands in for the environment of a request that is not local.
+	env []string
 	// caller returns who is asking, as of the moment of the call.
 	caller func() (*identity.Principal, error)
 }
@@ -79,7 +81,7 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 		return req, rpc.Errorf(rpc.Denied, "only an administrator on this host may pass an environment unfiltered")
 	}
 	if !l.local {
-		req.Env = remoteEnv
+		req.Env = slices.Concat(remoteEnv, l.env)
 	}
 	if req.Account, err = accountFor(principal, req.User, req.Env); err != nil {
 		return req, err
@@ -89,14 +91,16 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 	}
 	req.AllowedTools = ceilingOf(principal)
 	req.Patience, req.BlockOnLoss = s.Config().Sandboxes.ApprovalTime(), s.Config().Audit.OnLoss == config.BlockOnLoss
-	owner, agent, wholeEnv := principal.Identity, req.Agent, req.WholeEnv
+	s.provideSkills(&req)
+	if err := s.provideMemory(&req, principal); err != nil {
+		return req, err
+	}
+	agent, wholeEnv := req.Agent, req.WholeEnv
 	req.Admit = func() ([]string, error) {
-		now, err := s.resolve(owner)
+		now, err := s.resolveAgain(principal)
 		switch {
 		case err != nil:
 			return nil, err
-		case now.ID != principal.ID:
-			return nil, errors.New("its owner's identity now belongs to another principal")
 		case wholeEnv && !now.Grants.Admin():
 			return nil, errors.New("it holds an unfiltered environment, and its owner is no longer an administrator")
 		}
@@ -105,11 +109,27 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 	return req, nil
 }
 
+// resolveAgain returns what a principal has become under the settings in force.
+func (s *Server) resolveAgain(principal *identity.Principal) (*identity.Principal, error) {
+	now, err := s.resolve(principal.Identity)
+	if err == nil && now.ID != principal.ID {
+		return nil, errReassigned
+	}
+	return now, err
+}
+
+var errReassigned = rpc.Errorf(rpc.Denied, "the owner's identity now belongs to another principal")
+
 // mayRun checks what running anything as an agent takes.
 func (s *Server) mayRun(principal *identity.Principal, agent string) error {
 	if execute := grants.Tools.Can(grants.Execute); !principal.Grants.Has(execute) {
 		return rpc.Errorf(rpc.Denied, "running anything needs the grant %s, which %s lacks", execute, principal.ID)
 	}
+	return s.mayUse(principal, agent)
+}
+
+// mayUse checks the agent selector, in which "*" covers only the policy's agents.
+func (s *Server) mayUse(principal *identity.Principal, agent string) error {
 	if !principal.Grants.AllowsAgent(agent) {
 		return rpc.Errorf(rpc.Denied, "%s may not use the agent %q\nhint: tenon whoami lists the agents that you may use", principal.ID, agent)
 	}
@@ -145,7 +165,7 @@ func accountFor(principal *identity.Principal, named string, env []string) (acco
 		}
 	}
 	if user.UID == 0 {
-		return user, rpc.Errorf(rpc.Denied, "the service runs no sandbox as root\nhint: name an ordinary account with --user")
+		return user, rpc.Errorf(rpc.Denied, "the service runs no sandbox, and touches no user's file, as root\nhint: name an ordinary account with tenon run --user")
 	}
 	if user.Home = cmp.Or(user.Home, engine.Getenv(env, "HOME")); !filepath.IsAbs(user.Home) {
 		return user, rpc.Errorf(rpc.InvalidParams, "uid %d has no home directory\nhint: set HOME", user.UID)

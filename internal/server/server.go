@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,10 +16,12 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/auditlog"
+	"github.com/tenon-project/tenon/internal/automation"
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/evidence"
 	"github.com/tenon-project/tenon/internal/identity"
+	"github.com/tenon-project/tenon/internal/memory"
 	"github.com/tenon-project/tenon/internal/policystore"
 )
 
@@ -56,7 +59,9 @@ type Server struct {
 
 	compelledBy *policystore.Loaded // guarded by changing
 
-	quota quota
+	quota      quota
+	memory     *memory.Store
+	automation *automation.Keeper
 	// holders maps each open session's id to its holder.
 	holders sync.Map
 }
@@ -99,6 +104,8 @@ func New(options Options) *Server {
 		turnedAwayPace: rate.NewLimiter(1, 1), offers: map[string]offer{}, relay: newRelay(),
 		guesses: tally{limit: 10, window: 15 * time.Minute, reason: "this address is locked out after too many wrong codes or tokens"},
 	}
+	s.memory = memory.Open(s.stateDir)
+	s.automation = automation.Open(filepath.Join(s.stateDir, "automation"), s.runStep, s.logger)
 	s.announceFirst()
 	s.applyCompulsory()
 	return s
