@@ -15,7 +15,7 @@ func ReadCertificates(path string) (*x509.CertPool, error) {
 	if path == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := readPEM(path)
 	if err != nil {
 		return nil, err
 	}
@@ -26,12 +26,29 @@ func ReadCertificates(path string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
+// readPEM refuses a device or a pipe, which would hold up every later change.
+func readPEM(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxFileSize) {
+		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxFileSize>>20)
+	}
+	return os.ReadFile(path)
+}
+
+func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	certificate, certErr := readPEM(certFile)
+	key, keyErr := readPEM(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
+}
+
 // TLS reads the listener's certificates. It returns nil for plain HTTP.
 func (l Listen) TLS() (*tls.Config, error) {
 	if l.Address == "" || l.CertFile == "" {
 		return nil, nil
 	}
-	pair, err := tls.LoadX509KeyPair(l.CertFile, l.KeyFile)
+	pair, err := readKeyPair(l.CertFile, l.KeyFile)
 	if err != nil {
 		return nil, faultf(at("listen", "cert_file"), "%w", err)
 	}
@@ -47,7 +64,7 @@ func (l Listen) TLS() (*tls.Config, error) {
 
 // ClientCA reads the authority that renews clients' certificates.
 func (l Listen) ClientCA() (tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(l.ClientCAFile, l.ClientCAKeyFile)
+	pair, err := readKeyPair(l.ClientCAFile, l.ClientCAKeyFile)
 	if err != nil {
 		return pair, faultf(at("listen", "client_ca_key_file"), "%w", err)
 	}

@@ -291,7 +291,7 @@ func (s *Settings) CheckListener() error {
 
 // lint warns of what is valid but unwise.
 func (c *Config) lint() {
-	authority := []string{"permission_profiles", "users", "groups", "tokens", "oidc", "run_as", "security", "approvers"}
+	authority := []string{"permission_profiles", "users", "groups", "tokens", "oidc", "run_as", "security", "approvers", "audit"}
 	for name, profile := range inOrder(c.Profiles) {
 		for _, text := range profile.ConfigWritePaths {
 			pattern, _ := keypath.Parse(text)

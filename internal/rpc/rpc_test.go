@@ -125,16 +125,19 @@ func TestBadMessagesGetAnErrorAndTheConnectionLives(t *testing.T) {
 }
 
 func TestCallsInFlightAreBounded(t *testing.T) {
-	conn := NewConn(NewSocket(served(t, func(ctx context.Context, _ *Request) (any, error) {
-		<-ctx.Done()
-		return nil, nil
-	}), MaxReply))
-	for range maxCalls {
-		_, err := conn.Open(t.Context(), "wait", nil)
-		must(t, err)
-	}
-	if err := conn.Call(t.Context(), "wait", nil, nil); AsError(err).Code != Limited {
-		t.Errorf("got %v", err)
+	for fit, params := range map[int]string{maxCalls: "", 5: strings.Repeat("x", 3<<20)} {
+		conn := NewConn(NewSocket(served(t, func(ctx context.Context, r *Request) (any, error) {
+			err := r.Send("begun")
+			<-ctx.Done()
+			return nil, err
+		}), MaxReply))
+		for i := range fit + 1 {
+			stream, err := conn.Open(t.Context(), "wait", params)
+			must(t, err)
+			if _, err := stream.Next(nil); (err != nil) != (i == fit) {
+				t.Fatalf("call %d, of %d bytes: %v", i, len(params), err)
+			}
+		}
 	}
 }
 

@@ -7,11 +7,14 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	maxCalls = 256 // in flight on one connection
+	// The most calls, and bytes of their parameters, in flight on a connection.
+	maxCalls = 256
+	maxHeld  = 4 * MaxRequest
 	// farewell is how long a peer that has stopped writing may take to read
 	// the replies that it is still owed.
 	farewell = 5 * time.Second
@@ -55,10 +58,10 @@ var errTooLarge = &Error{Code: Limited, Message: "the answer is over the limit o
 type Handler func(context.Context, *Request) (result any, err error)
 
 type server struct {
-	transport Transport
-	handle    Handler
-	running   sync.WaitGroup
-	slots     chan struct{}
+	transport   Transport
+	handle      Handler
+	running     sync.WaitGroup
+	calls, held atomic.Int64
 
 	mu      sync.Mutex // guards cancels
 	cancels map[string]context.CancelFunc
@@ -67,7 +70,7 @@ type server struct {
 // Serve answers calls, concurrently, until the peer goes or ctx ends. It then
 // calls gone, waits for the handlers and closes the transport.
 func Serve(ctx context.Context, t Transport, handle Handler, gone func()) {
-	s := &server{transport: t, handle: handle, slots: make(chan struct{}, maxCalls), cancels: map[string]context.CancelFunc{}}
+	s := &server{transport: t, handle: handle, cancels: map[string]context.CancelFunc{}}
 	defer t.Close()
 	defer context.AfterFunc(ctx, func() { t.Close() })()
 
@@ -133,12 +136,13 @@ func parseRequest(data []byte) (message, error) {
 }
 
 func (s *server) start(ctx context.Context, r *Request) {
-	select {
-	case s.slots <- struct{}{}:
-	default:
-		s.finish(r, nil, Errorf(Limited, "a connection may have %d calls in flight", maxCalls))
+	size := int64(len(r.Params))
+	if s.calls.Load() >= maxCalls || s.held.Load()+size > maxHeld {
+		s.finish(r, nil, Errorf(Limited, "a connection may have %d calls, of %d MiB in all, in flight", maxCalls, maxHeld>>20))
 		return
 	}
+	s.calls.Add(1)
+	s.held.Add(size)
 	ctx, cancel := context.WithCancel(ctx)
 	id := string(r.id)
 	s.mu.Lock()
@@ -151,7 +155,8 @@ func (s *server) start(ctx context.Context, r *Request) {
 		delete(s.cancels, id)
 		s.mu.Unlock()
 		s.finish(r, result, err)
-		<-s.slots
+		s.calls.Add(-1)
+		s.held.Add(-size)
 	})
 }
 

@@ -144,5 +144,5 @@ func isRefusal(err error) bool {
 func (c *Call) audit(err error) {
 	event := c.session.event(audit.KindCall, c.entry.name, err)
 	event.Rule = c.entry.grant.String()
-	c.server.record(event)
+	c.server.recordFrom(c.session, event)
 }

@@ -29,7 +29,7 @@ func (s *Server) renewCertificate(_ context.Context, c *Call, request client.Ren
 		what += " " + c.session.certificate[0].Subject.String()
 	}
 	renewed, err := s.renew(c.session, request.CSR)
-	s.record(c.session.event(audit.KindAuth, what, err))
+	s.recordFrom(c.session, c.session.event(audit.KindAuth, what, err))
 	return client.Renewed{Certificate: string(renewed)}, err
 }
 

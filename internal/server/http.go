@@ -22,7 +22,9 @@ import (
 
 const (
 	providerHeader = "X-Tenon-Auth-Provider"
-	bodyTimeout    = 30 * time.Second
+	// maxStrangerMessage is room for initialize, which is all that anybody may send.
+	maxStrangerMessage = 2 * maxTokenLength
+	bodyTimeout        = 30 * time.Second
 )
 
 var httpMethods = []string{
@@ -266,7 +268,8 @@ func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, session *sessio
 	}
 	// Accept answers a bad handshake itself, and one from another origin's page.
 	if conn, err := websocket.Accept(w, r, &options); err == nil {
-		s.serve(r.Context(), rpc.NewWebSocket(conn, rpc.MaxRequest), session)
+		session.admitted = func() { conn.SetReadLimit(rpc.MaxRequest) }
+		s.serve(r.Context(), rpc.NewWebSocket(conn, maxStrangerMessage), session)
 	}
 }
 

@@ -43,6 +43,9 @@ func (s *Server) initialize(ctx context.Context, c *Call, request client.Initial
 	if err := s.authenticate(ctx, c.session, request); err != nil {
 		return client.Identity{}, err
 	}
+	if c.session.admitted != nil {
+		c.session.admitted()
+	}
 	current := s.live.Load()
 	principal, err := c.session.principal(current)
 	if err != nil {
@@ -94,21 +97,8 @@ func (s *Server) authenticate(ctx context.Context, session *session, request cli
 		lapsed.deadline = time.Now()
 		session.bound.Store(&lapsed)
 	}
-	s.recordUnlessLimited(session.event(audit.KindAuth, provider, err), err)
+	s.recordFrom(session, session.event(audit.KindAuth, provider, err))
 	return err
-}
-
-// recordUnlessLimited records an attempt to authenticate. Those that a lock-out
-// turned away cost their sender nothing, so only one a second is kept.
-func (s *Server) recordUnlessLimited(event audit.Event, err error) {
-	if refusal, ok := errors.AsType[*rpc.Error](err); ok && refusal.Code == rpc.Limited {
-		s.turnedAway.Add(1)
-		if !s.turnedAwayPace.Allow() {
-			return
-		}
-		event.Count = s.turnedAway.Swap(0)
-	}
-	s.record(event)
 }
 
 // bind has exactly one provider check a credential, and resolves the result.

@@ -135,7 +135,7 @@ func (s *Server) redeem(w http.ResponseWriter, r *http.Request, session *session
 	}
 	event := session.event(audit.KindAuth, "pairing", err)
 	event.Principal = paired.Principal
-	s.recordUnlessLimited(event, err)
+	s.recordFrom(session, event)
 	if err != nil {
 		writeError(w, err)
 		return

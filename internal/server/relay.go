@@ -102,7 +102,7 @@ func relayed(handle func(*Server, http.ResponseWriter, *http.Request, *session) 
 		}
 		if _, counts := errors.AsType[clientFault](err); counts {
 			_ = s.relay.failures.admit(client.address) // over the limit already, if it fails
-			s.record(client.event(audit.KindAuth, "relay", err))
+			s.recordFrom(client, client.event(audit.KindAuth, "relay", err))
 		}
 		if err != nil {
 			writeRelayError(w, r, err)

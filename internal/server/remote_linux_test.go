@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -173,4 +174,32 @@ func TestR2_ACertificateRenewsItself(t *testing.T) {
 	must(t, ping(f.keep(renewed.Dial(t.Context(), credential("", "ada")))))
 	_, err = renewed.Dial(t.Context(), client.Credential{})
 	wantRefusal(t, err, rpc.Unauthenticated, "a token is needed")
+}
+
+func TestAStrangerCanFillNeitherMemoryNorTheLog(t *testing.T) {
+	f := start(t, listening+tokenEntry("boss", "admin"))
+	large := strings.Repeat("#", 1<<20)
+	_, err := f.remote().RenewCertificate(t.Context(), []byte(large))
+	if !errors.Is(err, rpc.ErrClosed) {
+		t.Errorf("a large message before initialize got %v", err)
+	}
+	boss := f.keep(f.remote().Dial(t.Context(), credential("", "boss")))
+	must(t, boss.Call(t.Context(), "config/check", client.ConfigCheckRequest{Text: large}, nil))
+
+	const calls = 1000
+	conn := f.raw()
+	for range calls {
+		wantRefusal(t, conn.Call(t.Context(), "system/whoami", nil, nil), rpc.Unauthenticated, "")
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	counted := f.folded.Load()
+	for _, event := range f.events {
+		if event.Verdict == audit.Deny {
+			counted += max(1, event.Count)
+		}
+	}
+	if len(f.events) > calls/2 || counted != calls {
+		t.Errorf("%d events account for %d refusals", len(f.events), counted)
+	}
 }

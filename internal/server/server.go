@@ -49,9 +49,11 @@ type Server struct {
 	connectionKey string
 	connections   census
 	// guesses counts wrong pairing codes and native tokens.
-	guesses        tally
-	turnedAway     atomic.Int64
-	turnedAwayPace *rate.Limiter
+	guesses tally
+	// strangers counts the refusals recorded for callers with no principal.
+	strangers  tally
+	folded     atomic.Int64
+	foldedPace *rate.Limiter
 
 	offers map[string]offer // by the code's hash; guarded by changing
 	relay  *relay
@@ -101,8 +103,9 @@ func LoadSettings(configDir, stateDir string) *Settings {
 func New(options Options) *Server {
 	s := &Server{
 		options: options, logger: options.Logger, Settings: options.Settings, connectionKey: rand.Text(),
-		turnedAwayPace: rate.NewLimiter(1, 1), offers: map[string]offer{}, relay: newRelay(),
-		guesses: tally{limit: 10, window: 15 * time.Minute, reason: "this address is locked out after too many wrong codes or tokens"},
+		foldedPace: rate.NewLimiter(1, 1), offers: map[string]offer{}, relay: newRelay(),
+		strangers: tally{limit: 100, window: time.Minute},
+		guesses:   tally{limit: 10, window: 15 * time.Minute, reason: "this address is locked out after too many wrong codes or tokens"},
 	}
 	s.memory = memory.Open(s.stateDir)
 	s.automation = automation.Open(filepath.Join(s.stateDir, "automation"), s.runStep, s.logger)

@@ -27,6 +27,8 @@ type session struct {
 	// barred, when set, is why this peer can never be a principal.
 	barred error
 	gone   <-chan struct{}
+	// admitted, if set, is called when the session gets its principal.
+	admitted func()
 
 	bound atomic.Pointer[binding]
 }
@@ -105,6 +107,20 @@ func (s *session) event(kind audit.Kind, what string, err error) audit.Event {
 	}
 	event.Data, _ = json.Marshal(origin) // strings always encode
 	return event
+}
+
+// recordFrom records a session's event. A stranger's refusals cost them nothing
+// and the log its space, so past an address's allowance they are folded into one
+// event a second, with their count.
+func (s *Server) recordFrom(session *session, event audit.Event) {
+	if event.Principal == "" && event.Verdict == audit.Deny && s.strangers.admit(session.address) != nil {
+		s.folded.Add(1)
+		if !s.foldedPace.Allow() {
+			return
+		}
+		event.Count = s.folded.Swap(0)
+	}
+	s.record(event)
 }
 
 // clip bounds text that a stranger can put in the log.
