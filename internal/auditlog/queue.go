@@ -14,7 +14,7 @@ import (
 const (
 	blockSize = 256 << 10
 	// Past backlog, Append writes before it returns.
-	backlog = 2 << 20
+	backlog = 1 << 20
 	// While writes fail, the queue takes anything up to sharedRoom, and then
 	// ownRoom more from each sandbox, so a flood costs the others nothing.
 	sharedRoom = 32 << 20
@@ -30,7 +30,7 @@ func ownerOf(e *audit.Event) owner { return owner{e.Sandbox, e.Principal, e.Agen
 // A queue holds the records that are not written yet, in blocks.
 type queue struct {
 	blocks [][]byte
-	spare  []byte
+	spare  [][]byte      // written blocks, to fill again
 	size   int           // of blocks, and of those being written
 	extra  map[owner]int // bytes taken past sharedRoom
 	lost   map[owner]int64
@@ -61,7 +61,11 @@ func (q *queue) push(e *audit.Event, rec []byte) {
 		q.reportedLost += e.Count
 	}
 	if len(q.blocks) == 0 || len(q.blocks[len(q.blocks)-1]) >= blockSize {
-		q.blocks, q.spare = append(q.blocks, q.spare), nil
+		var block []byte
+		if last := len(q.spare) - 1; last >= 0 {
+			block, q.spare = q.spare[last], q.spare[:last]
+		}
+		q.blocks = append(q.blocks, block)
 	}
 	last := &q.blocks[len(q.blocks)-1]
 	q.size -= len(*last)
@@ -89,8 +93,8 @@ func (q *queue) take() [][]byte {
 // settle takes back the blocks from take that were not written.
 func (q *queue) settle(blocks [][]byte, written int) {
 	for _, block := range blocks[:written] {
-		if q.size -= len(block); cap(block) <= 2*blockSize {
-			q.spare = block[:0]
+		if q.size -= len(block); cap(block) <= 2*blockSize && len(q.spare) < 2*backlog/blockSize {
+			q.spare = append(q.spare, block[:0])
 		}
 	}
 	if written < len(blocks) {

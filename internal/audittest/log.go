@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,9 +120,12 @@ func (w *Workload) Next() audit.Event {
 func (w *Workload) Fill(t testing.TB, log *auditlog.Log, count, block int) {
 	t.Helper()
 	for i := range count {
-		Must(t, log.Append(w.Next()))
-		if (i+1)%block == 0 {
-			Must(t, log.Flush())
+		err := log.Append(w.Next())
+		if err == nil && (i+1)%block == 0 {
+			err = log.Flush()
+		}
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
 	Must(t, log.Flush())
@@ -134,4 +138,19 @@ func Hostile() []string {
 		"\x1b[2J\x1b]0;owned\a\u009b31m\u202egpj.exe",
 		`=cmd|' /C calc'!A0`, "\t@SUM(1+1);+2+3", "line\r\nbreak\",\"", "caf\xe9\xff",
 	}
+}
+
+// HostileEvents returns events of every kind and verdict, with a hostile name
+// in each field that a sandbox or a user can fill.
+func HostileEvents() (events []audit.Event) {
+	const kinds = "policy start exec exit read write create delete rename attr connect dns http syscall ask answer finding auth call config loss log stop"
+	for i, name := range Hostile() {
+		for kind := range strings.FieldsSeq(kinds) {
+			events = append(events, audit.Event{
+				Kind: audit.Kind(kind), Verdict: [...]audit.Verdict{audit.Deny, audit.Allow}[i%2], Sandbox: Sandbox(i), Principal: name, Agent: name,
+				Rule: name, PID: 2, PPID: 1, Process: name, Args: []string{name}, Path: name, Target: name, Host: name, Port: 443, Detail: name,
+			})
+		}
+	}
+	return events
 }

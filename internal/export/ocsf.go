@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"path"
 	"strconv"
+	"strings"
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/record"
@@ -124,7 +125,7 @@ type (
 func marshalOCSF(e audit.Event, origin string) ([]byte, error) {
 	const informational, low, success, failure = 1, 2, 1, 2
 	o := ocsfEvent{
-		Time: e.Time.UnixMilli(), Severity: informational, Status: success, StatusDetail: e.Rule, Message: e.Detail, Count: e.Count,
+		Time: e.Time.UnixMilli(), Severity: informational, Status: success, StatusDetail: e.Rule, Message: fit(e.Detail), Count: e.Count,
 		Device: ocsfDevice{UID: origin},
 		Actor:  ocsfActor{App: cmp.Or(e.Agent, "tenon")},
 		Metadata: ocsfMetadata{
@@ -193,7 +194,7 @@ func (o *ocsfEvent) classify(e *audit.Event) {
 		}
 	case audit.KindDNS:
 		o.Class, o.Activity, o.Source, o.Destination = dnsActivity, 1, source, &ocsfEndpoint{Name: "tenon"}
-		o.Query = &ocsfEndpoint{Hostname: cmp.Or(e.Host, ".")}
+		o.Query = &ocsfEndpoint{Hostname: cmp.Or(hostname(e.Host), "malformed.invalid")}
 	case audit.KindFinding:
 		o.Class, o.Activity, o.Finding = detectionFinding, 1, &ocsfFinding{o.Metadata.UID, cmp.Or(e.Rule, "finding")}
 	case audit.KindAuth:
@@ -209,7 +210,7 @@ func (o *ocsfEvent) onFile(e *audit.Event, activity int) {
 
 func (o *ocsfEvent) onProcess(e *audit.Event, activity int, program string) {
 	o.Class, o.Activity = processActivity, activity
-	o.Process = &ocsfProcess{PID: e.PID, Command: commandLine(e.Args), File: ocsfFileAt(program)}
+	o.Process = &ocsfProcess{PID: e.PID, Command: fit(commandLine(e.Args)), File: ocsfFileAt(program)}
 	if e.PPID != 0 {
 		o.Process.Parent = &ocsfProcess{PID: e.PPID}
 	}
@@ -224,10 +225,20 @@ func ocsfFileAt(name string) *ocsfFile {
 
 func ocsfDestination(e *audit.Event) *ocsfEndpoint {
 	if ip, err := netip.ParseAddr(e.Host); err == nil {
-		return &ocsfEndpoint{IP: ip.String(), Port: e.Port}
+		return &ocsfEndpoint{IP: ip.WithZone("").String(), Port: e.Port}
 	}
-	if e.Host == "" {
-		return &ocsfEndpoint{Name: cmp.Or(e.Path, "unknown"), Port: e.Port}
-	}
-	return &ocsfEndpoint{Hostname: e.Host, Port: e.Port}
+	return &ocsfEndpoint{Name: fit(cmp.Or(e.Host, e.Path, "unknown")), Hostname: hostname(e.Host), Port: e.Port}
 }
+
+// hostname returns host if OCSF takes it for a host name, and otherwise "".
+func hostname(host string) string {
+	for label := range strings.SplitSeq(strings.ToLower(host), ".") {
+		if label == "" || label != strings.Trim(label, "-") || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+			return ""
+		}
+	}
+	return host
+}
+
+// fit cuts text to the length of an OCSF string.
+func fit(text string) string { return text[:min(len(text), 65535)] }

@@ -1,0 +1,13 @@
+PEERS ?= $(CURDIR)/bin/peers
+
+.PHONY: test-evidence bench-audit
+
+# Builds a time-stamping authority, a witness and a collector, which takes minutes the first time.
+test-evidence:
+	tests/evidence/tools/install $(PEERS)
+	TENON_PEERS=$(PEERS) $(GO) test -trimpath -tags peers ./tests/evidence
+	TENON_TEST_KILLS=200 $(GO) test -trimpath -run TestKilledService ./tests/integration
+
+bench-audit:
+	$(GO) test -trimpath -run '^$$' -bench Log -benchtime 1x ./internal/auditlog
+	$(GO) test -trimpath -run '^$$' -bench 'Chained|ShortRun|Follower' -benchtime 3s ./internal/auditlog
