@@ -7,6 +7,9 @@ import (
 	"github.com/tenon-project/tenon/internal/ledger"
 )
 
+// PolicyRepeated is the Detail of a policy event that stands in for a pruned one.
+const PolicyRepeated = "still in force; recorded again before pruning"
+
 // Retention says how much of a log to keep. A zero limit is no limit.
 type Retention struct {
 	MaxAge  time.Duration
@@ -92,6 +95,6 @@ func (l *Log) repeatPolicy(before uint64) error {
 	if last == nil || last.Position >= before {
 		return nil
 	}
-	last.Time, last.Detail = time.Time{}, "still in force; recorded again before pruning"
+	last.Time, last.Detail = time.Time{}, PolicyRepeated
 	return l.Append(*last)
 }

@@ -142,8 +142,7 @@ func (x *exporter) each(from uint64, filter audit.Filter, visit func(*audit.Even
 	return nil
 }
 
-// locate finds the stretch of the log that the scope selects, and its context:
-// the policy in force, and what the log says of its own gaps.
+// locate finds the stretch of the log that the scope selects.
 func (x *exporter) locate() error {
 	m := &x.manifest
 	if !m.Selective() && !m.Period() {
@@ -166,25 +165,31 @@ func (x *exporter) locate() error {
 		}
 		return nil
 	}
-	var earlierPolicy []uint64
-	afterwards := false
-	err = x.each(0, audit.Filter{Kinds: []audit.Kind{audit.KindPolicy, audit.KindLogState, audit.KindLoss}}, func(e *audit.Event) error {
-		switch {
-		case e.Sandbox != "" || e.Kind == audit.KindPolicy && e.Verdict != audit.Allow:
-		case e.Position < m.From && e.Kind == audit.KindPolicy:
-			earlierPolicy = []uint64{e.Position}
+	return x.findContext()
+}
+
+// findContext finds the policy in force, and what the log says of its own gaps.
+func (x *exporter) findContext() error {
+	m := x.manifest
+	var inForce []uint64
+	crashed := false
+	err := x.each(0, audit.Filter{Kinds: []audit.Kind{audit.KindPolicy, audit.KindLogState, audit.KindLoss}}, func(e *audit.Event) error {
+		var notice ledger.Notice
+		switch isPolicy := e.Kind == audit.KindPolicy; {
+		case e.Sandbox != "" || isPolicy && e.Verdict != audit.Allow:
+		case isPolicy && (e.Position < m.From || inForce == nil && e.Detail == auditlog.PolicyRepeated):
+			inForce = []uint64{e.Position}
 		case e.Position >= m.From && e.Position < m.To:
 			x.context = append(x.context, e.Position)
-		case e.Position >= m.To && e.Kind == audit.KindLogState && !afterwards:
+		case e.Position >= m.To && !crashed && json.Unmarshal(e.Data, &notice) == nil && notice.Action == ledger.ActionGap:
 			// A crash is recorded after the events that it cut short.
-			var notice ledger.Notice
-			if afterwards = json.Unmarshal(e.Data, &notice) == nil && notice.Action == ledger.ActionGap; afterwards && notice.Position <= m.To {
+			if crashed = true; notice.Position <= m.To {
 				x.context = append(x.context, e.Position)
 			}
 		}
 		return nil
 	})
-	x.context = append(earlierPolicy, x.context...)
+	x.context = slices.Sorted(slices.Values(append(x.context, inForce...)))
 	return err
 }
 

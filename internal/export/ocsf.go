@@ -44,8 +44,8 @@ type ocsfEvent struct {
 	Count        int64  `json:"count,omitempty"`
 
 	Metadata    ocsfMetadata  `json:"metadata"`
-	Actor       ocsfActor     `json:"actor"`
-	Device      ocsfDevice    `json:"device"`
+	Actor       *ocsfActor    `json:"actor,omitempty"`
+	Device      *ocsfDevice   `json:"device,omitempty"`
 	User        *ocsfName     `json:"user,omitempty"`
 	Service     *ocsfName     `json:"service,omitempty"`
 	File        *ocsfFile     `json:"file,omitempty"`
@@ -69,7 +69,7 @@ type (
 	ocsfMetadata struct {
 		Version     string      `json:"version"`
 		Product     ocsfProduct `json:"product"`
-		Profiles    []string    `json:"profiles"`
+		Profiles    []string    `json:"profiles,omitempty"`
 		UID         string      `json:"uid"`
 		Sequence    uint64      `json:"sequence"`
 		LogName     string      `json:"log_name"`
@@ -126,10 +126,10 @@ func marshalOCSF(e audit.Event, origin string) ([]byte, error) {
 	const informational, low, success, failure = 1, 2, 1, 2
 	o := ocsfEvent{
 		Time: e.Time.UnixMilli(), Severity: informational, Status: success, StatusDetail: e.Rule, Message: fit(e.Detail), Count: e.Count,
-		Device: ocsfDevice{UID: origin},
-		Actor:  ocsfActor{App: cmp.Or(e.Agent, "tenon")},
+
+		Actor: &ocsfActor{App: cmp.Or(e.Agent, "tenon")},
 		Metadata: ocsfMetadata{
-			Version: ocsfVersion, Product: ocsfProduct{"Tenon", "Tenon", version.Number}, Profiles: []string{"host"},
+			Version: ocsfVersion, Product: ocsfProduct{"Tenon", "Tenon", version.Number},
 			UID: origin + "#" + strconv.FormatUint(e.Position, 10), Sequence: e.Position, LogName: origin, Correlation: e.Sandbox,
 		},
 	}
@@ -143,13 +143,16 @@ func marshalOCSF(e audit.Event, origin string) ([]byte, error) {
 		o.Actor.Process = &ocsfProcess{PID: e.PID, File: ocsfFileAt(e.Process)}
 	}
 	o.classify(&e)
+	if o.Class != apiActivity && o.Class != detectionFinding {
+		o.Device, o.Metadata.Profiles = &ocsfDevice{UID: origin}, []string{"host"}
+	}
 	if o.Class != authentication && o.Class != apiActivity {
 		// Allowed is 1 and blocked is 2 in both, as success and failure are.
 		o.Action, o.Disposition = o.Status, o.Status
 		o.Metadata.Profiles = append(o.Metadata.Profiles, "security_control")
 	}
 	if o.Class == detectionFinding {
-		o.Status = 1 // here it means new
+		o.Status, o.Actor = 1, nil // a finding has no actor, and its status 1 means new
 	}
 	if o.Activity == otherActivity {
 		o.ActivityName = string(e.Kind)
@@ -160,7 +163,7 @@ func marshalOCSF(e audit.Event, origin string) ([]byte, error) {
 }
 
 func (o *ocsfEvent) classify(e *audit.Event) {
-	source := &ocsfEndpoint{Name: cmp.Or(e.Sandbox, o.Device.UID)}
+	source := &ocsfEndpoint{Name: cmp.Or(e.Sandbox, o.Metadata.LogName)}
 	switch e.Kind {
 	case audit.KindCreate:
 		o.onFile(e, 1)

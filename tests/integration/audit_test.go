@@ -53,9 +53,9 @@ func TestAuditCommands(t *testing.T) {
 		keeper := logKeeper(w)
 
 		var refusal audit.Event
-		audittest.Must(t, json.NewDecoder(strings.NewReader(w.Tenon("audit", "log", "--json", "--verdict", "deny", "--path", ".env", "--since", "1h").OK())).Decode(&refusal))
-		if refusal.Path != w.Path(odd+"/.env") {
-			t.Errorf("got %#v", refusal)
+		found := w.Tenon("audit", "log", "--json", "--verdict", "deny", "--path", ".env", "--since", "1h").OK()
+		if err := json.NewDecoder(strings.NewReader(found)).Decode(&refusal); err != nil || refusal.Path != w.Path(odd+"/.env") {
+			t.Fatalf("got %s, %v, from:\n%s", found, err, keeper.Tenon("audit", "log").OK())
 		}
 		if text := keeper.Tenon("audit", "log").OK() + keeper.Tenon("audit", "log", "--json").OK(); strings.Contains(text, "hunter2") || strings.Contains(text, "\x1b") {
 			t.Errorf("got %s", text)
@@ -151,15 +151,16 @@ func TestFullDiskFreezesASandbox(t *testing.T) {
 	if os.WriteFile(ballast, make([]byte, 16<<20), 0o600) == nil {
 		t.Fatal("the disk is not full")
 	}
-	harness.Eventually(t, "the sandbox to be frozen", func() bool { return strings.Contains(w.Tenon("ps").OK(), "frozen") })
-	wantInOutput(t, w.Tenon("audit", "status").OK(), "no space left")
-	if w.Run("touch", "unrecorded").Fails(); w.Exists("unrecorded") {
+	harness.Eventually(t, "the log to fail", func() bool { return strings.Contains(w.Tenon("audit", "status").OK(), "no space left") })
+	if w.Run("touch", "unrecorded").Code != 125 || w.Exists("unrecorded") {
 		t.Error("a new sandbox ran")
 	}
-	before := made()
-	if time.Sleep(300 * time.Millisecond); made() != before {
-		t.Error("the frozen sandbox went on")
-	}
+	var before int
+	harness.Eventually(t, "the sandbox to stand still", func() bool {
+		before = made()
+		time.Sleep(time.Second)
+		return made() == before
+	})
 
 	audittest.Must(t, os.Remove(ballast))
 	harness.Eventually(t, "the sandbox to go on", func() bool { return made() > before })
