@@ -48,7 +48,7 @@ func TestAuditCommands(t *testing.T) {
 		}
 		const odd = "caf\xe9\x1b[2J"
 		w.Decoy(odd + "/.env")
-		w.Run("sh", "-c", `cat "$0"/.env`, odd, "--token", "hunter2").Fails()
+		w.Run("sh", "-c", "cat caf*/.env", "\x1b[2J", "--token", "hunter2").Fails()
 		w.Settled()
 		keeper := logKeeper(w)
 
