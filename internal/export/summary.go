@@ -113,7 +113,7 @@ func (s *summary) add(e *audit.Event, policy bundle.Policy, inScope bool) {
 	case audit.KindAnswer:
 		s.Answers.add(brief)
 	case audit.KindStart:
-		brief.Args = []string{clip(strings.Join(e.Args, " "))}
+		brief.Args = []string{clip(commandLine(e.Args))}
 		if row := s.Sandboxes.add(sandboxRow{Start: brief, Protections: protections(e.Data)}); row != nil {
 			s.running[e.Sandbox] = row
 		}
