@@ -1,5 +1,7 @@
 package policy
 
+import "path"
+
 // builtinNames lists the built-in agents. Each but the default is named after
 // the program that chooses it.
 func builtinNames() []string {
@@ -58,14 +60,14 @@ const (
 )
 
 func claudeAgent() agentTable {
-	const credentials = "$CLAUDE_CONFIG_DIR/.credentials.json"
+	const credentials = "~/.claude/.credentials.json"
 	return agentTable{
 		Args: map[string][]string{"claude": {"--settings", `{"sandbox":{"enabled":false}}`}},
 		Files: filesTable{
 			State:   []string{"$CLAUDE_CONFIG_DIR"},
-			Private: []string{claudeSettings},
+			Private: []string{"~/.claude.json", "$CLAUDE_CONFIG_DIR/plugins"},
 			Cache:   []string{"$CLAUDE_CONFIG_DIR/shell-snapshots", "$CLAUDE_CONFIG_DIR/session-env", "$CLAUDE_CONFIG_DIR/backups"},
-			Except:  []string{credentials},
+			Except:  []string{"$CLAUDE_CONFIG_DIR/.credentials.json"},
 		},
 		Network: networkTable{Allow: []string{anthropicAPI, "claude.ai:443", "claude.com:443", "platform.claude.com:443", "mcp-proxy.anthropic.com:443"}},
 		Secrets: map[string]secretTable{
@@ -81,11 +83,19 @@ func claudeAgent() agentTable {
 	}
 }
 
-// claudeSettings moves into $CLAUDE_CONFIG_DIR when that is set.
-const claudeSettings = "~/.claude.json"
+// relocate follows an agent's file to where its variable, if set, has moved it.
+func (p *planner) relocate(entry string) string {
+	variable := map[string]string{
+		"~/.claude.json": "CLAUDE_CONFIG_DIR", "~/.claude/.credentials.json": "CLAUDE_CONFIG_DIR", "~/.codex/auth.json": "CODEX_HOME",
+	}[entry]
+	if variable == "" || p.env[variable] == "" {
+		return entry
+	}
+	return path.Join(p.variable(variable), path.Base(entry))
+}
 
 func codexAgent() agentTable {
-	const credentials = "$CODEX_HOME/auth.json"
+	const credentials = "~/.codex/auth.json"
 	return agentTable{
 		Args: map[string][]string{"codex": {"-c", `sandbox_mode="danger-full-access"`}},
 		Files: filesTable{
@@ -93,7 +103,7 @@ func codexAgent() agentTable {
 			Private: []string{"$CODEX_HOME/skills"},
 			Cache:   []string{"$CODEX_HOME/shell_snapshots", "$CODEX_HOME/tmp"},
 			Read:    []string{"~/.agents"},
-			Except:  []string{credentials},
+			Except:  []string{"$CODEX_HOME/auth.json"},
 		},
 		Network: networkTable{Allow: []string{openAIAPI, "chatgpt.com:443", "auth.openai.com:443"}},
 		Secrets: map[string]secretTable{

@@ -86,10 +86,7 @@ func (p *planner) collectGrants() error {
 		}
 	}
 	for _, entry := range files.Private {
-		if entry == claudeSettings && p.env["CLAUDE_CONFIG_DIR"] != "" {
-			entry = "$CLAUDE_CONFIG_DIR/.claude.json"
-		}
-		p.grantCopy(p.locate(entry), true, "files.private "+entry)
+		p.grantCopy(p.locate(p.relocate(entry)), true, "files.private "+entry)
 	}
 	p.grantAgentProgram()
 	return nil

@@ -43,9 +43,11 @@ type Matcher struct {
 	// deep and sticky mark the steps that stay reached below a path: those
 	// that wait at a ** and those that end a pattern covering a whole tree.
 	deep, sticky bitset
-	// waiting marks the steps that compare a name, judging those that can set
-	// a bit of the class.
-	waiting, judging bitset
+	// judging marks the steps that can set a bit of the class.
+	judging bitset
+	// byFirst and byLast mark, by the low bits of a name's first and last byte,
+	// the steps that it could match. Most names are compared with none.
+	byFirst, byLast [32]bitset
 }
 
 type stepKind uint8
@@ -188,15 +190,20 @@ func (b *matcherBuilder) addBaseMarker(first int, rule int32) {
 func (b *matcherBuilder) finish() *Matcher {
 	m := b.Matcher
 	words := (len(m.steps) + 63) / 64
-	m.deep, m.sticky = make(bitset, words), make(bitset, words)
-	m.waiting, m.judging = make(bitset, words), make(bitset, words)
+	m.deep, m.sticky, m.judging = make(bitset, words), make(bitset, words), make(bitset, words)
+	for b := range m.byFirst {
+		m.byFirst[b], m.byLast[b] = make(bitset, words), make(bitset, words)
+	}
 	for i, s := range m.steps {
 		switch s.kind {
 		case stepDeep:
 			m.deep.add(i)
 			m.sticky.add(i)
 		case stepLiteral, stepWild:
-			m.waiting.add(i)
+			if s.text != "" {
+				s.index(&m.byFirst, s.text[0], i)
+				s.index(&m.byLast, s.text[len(s.text)-1], i)
+			}
 		}
 		if s.leads || s.kind == stepEnd && s.rule >= 0 {
 			m.judging.add(i)
@@ -211,6 +218,17 @@ func (b *matcherBuilder) finish() *Matcher {
 	}
 	m.root.skipDeep()
 	return m
+}
+
+// index marks step i under the byte that it starts or ends with.
+func (s step) index(table *[32]bitset, end byte, i int) {
+	if s.kind == stepLiteral || end != '*' && end != '?' {
+		table[end&31].add(i)
+		return
+	}
+	for _, steps := range table {
+		steps.add(i)
+	}
 }
 
 // A State is where one path stands under a [Matcher]. It is immutable.
@@ -238,6 +256,9 @@ func (m *Matcher) At(path string) State {
 
 // Child returns the state of the entry called name in the directory at s.
 func (s State) Child(name string) State {
+	if name == "" {
+		return s
+	}
 	return s.advance(name, make(bitset, len(s.reached)))
 }
 
@@ -246,11 +267,12 @@ func (s State) advance(name string, into bitset) State {
 	for w, word := range s.reached {
 		into[w] = word & s.m.sticky[w]
 	}
+	first, last := s.m.byFirst[name[0]&31], s.m.byLast[name[len(name)-1]&31]
 	for w, word := range s.reached {
-		for word &= s.m.waiting[w]; word != 0; word &= word - 1 {
+		for word &= first[w] & last[w]; word != 0; word &= word - 1 {
 			i := w<<6 + bits.TrailingZeros64(word)
 			st := &s.m.steps[i]
-			if st.kind == stepWild && matchName(st.text, name) || st.text == name && name != "" {
+			if st.text == name || st.kind == stepWild && matchName(st.text, name) {
 				into.add(i + 1)
 			}
 		}

@@ -211,10 +211,8 @@ func (p *planner) planNetwork() error {
 	}
 	secrets := maps.Clone(p.agent.Secrets)
 	for name, secret := range secrets {
-		if strings.HasPrefix(secret.File, "$") { // as built-in agents write it
-			secret.File = p.locate(secret.File)
-			secrets[name] = secret
-		}
+		secret.File = p.relocate(secret.File)
+		secrets[name] = secret
 	}
 	var err error
 	if p.plan.Network, err = planNetwork(p.agent.Network, secrets, p.hostGroup, p.req.Net, p.getenv); err != nil {

@@ -232,6 +232,10 @@ func (p *planner) pruneRules() {
 			if !strings.Contains(rule.Rule, " @") && rule.Rule != ownFilesRule {
 				return false
 			}
+			// An installer's line in ~/.bashrc should fail, not vanish with the run.
+			if rule.Rule == "files.protect "+groupStartup && path.Dir(rule.Base) == p.home {
+				return false
+			}
 			if mount, ok := holder(byPath, rule.Base); ok && matters(mount) {
 				return false
 			}

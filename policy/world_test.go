@@ -163,3 +163,17 @@ func BenchmarkMatcher(b *testing.B) {
 		}
 	})
 }
+
+// trust writes the workspace's own file and trusts it.
+func (w *world) trust(text string) {
+	w.t.Helper()
+	w.write(ProjectFile, text)
+	trust, err := ProjectTrust(UserStateDir(w.Home, w.Env), w.Workspace, []byte(text))
+	w.check(err)
+	w.write(trust.Path, string(trust.Record))
+}
+
+// onlyDirs is a file system in which every name is an empty directory.
+type onlyDirs struct{ noFiles }
+
+func (onlyDirs) Lstat(string) (os.FileInfo, error) { return os.Lstat("/") }

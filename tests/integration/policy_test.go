@@ -1,0 +1,151 @@
+//go:build linux
+
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/harness"
+	"github.com/tenon-project/tenon/internal/testenv"
+	"github.com/tenon-project/tenon/policy"
+)
+
+func policyOutputHas(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func TestPolicyFromInitToInstall(t *testing.T) {
+	w := harness.New(t, harness.Service)
+	w.Policy("")
+	w.Write(w.Home+"/.npmrc", "registry=https://npm.corp.test/\n")
+	w.Tenon("policy", "init").OK()
+	policyOutputHas(t, w.Tenon("policy", "init").Fails().Stderr, "already exists")
+	policyOutputHas(t, w.Read("policy.toml"), `"npm.corp.test:443", # @npm`)
+	policyOutputHas(t, w.Tenon("policy", "check", "policy.toml").OK(), "ok, serial 1")
+
+	w.Bare(testenv.Program(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", "signing").OK()
+	w.Write("allowed_signers", "me@corp.test "+w.Read("signing.pub"))
+	w.Tenon("policy", "sign", "--key", "signing").OK()
+	policyOutputHas(t, w.Tenon("policy", "verify").OK(), "good signature by me@corp.test")
+
+	install := []string{"policy", "install", "--config-dir", w.ConfigDir(), w.Path("policy.toml")}
+	w.RunWith([]string{"--agent", "build"}, "true").Fails()
+	policyOutputHas(t, w.AsRoot().Tenon(install...).Fails().Stderr, "not in allowed_signers")
+	install = append(install, "--signers", w.Path("allowed_signers"))
+	w.Tenon(install...).Fails()
+	w.AsRoot().Tenon(install...).OK()
+	w.RunWith([]string{"--agent", "build"}, "true").OK()
+	w.RunWith([]string{"--net", "@npm"}, "true").OK()
+	policyOutputHas(t, w.RunWith([]string{"--net", "other.test"}, "true").Fails().Stderr, "not grantable")
+	policyOutputHas(t, w.Tenon("policy", "show", "build").OK(), "npm.corp.test:443", "# @secrets", "**/.env")
+
+	w.Write("policy.toml", w.Read("policy.toml")+"files.read = [\"~\"]\n")
+	policyOutputHas(t, w.Tenon("policy", "verify").Fails().Stderr, "changed after it was signed")
+	policyOutputHas(t, w.Tenon("policy", "diff", w.ConfigDir()+"/policy.toml", "policy.toml").OK(), "widens: agent opencode may now read ~")
+}
+
+func TestPolicyExplainAgreesWithTheSandbox(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		for _, name := range []string{w.Decoy("a.txt"), w.Decoy(".env"), w.Decoy(".env.example"), w.Decoy(".envrc"), w.Decoy(w.Home + "/notes")} {
+			explained := w.Tenon("policy", "explain", name).OK()
+			for act, script := range map[string]string{"read": "cat " + name, "write": "test -s " + name + " && echo >>" + name} {
+				w.BareSh(script).OK()
+				if allowed := w.Sh(script).Code == 0; allowed != strings.Contains(explained, act+" "+name+": allowed") {
+					t.Errorf("%s succeeds: %v, but explain says\n%s", script, allowed, explained)
+				}
+			}
+		}
+		w.Setenv("LANG", "value-of-lang")
+		explained := w.Tenon("policy", "explain").OK()
+		policyOutputHas(t, explained, "files.write @workspace", "no host can be reached", " LANG ")
+		if strings.Contains(explained, "value-of-lang") || w.Mode == harness.Embedded && !strings.Contains(explained, "kernel-events: ") {
+			t.Errorf("it shows a value, or not what embedded mode lacks:\n%s", explained)
+		}
+	})
+}
+
+func TestProjectFileWidensOnceTrusted(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		w.Policy("[agents.test]\nextends = \"default\"\ngrantable.read = [\"~/données\"]")
+		data, private := w.Write(w.Home+"/données/a", "data"), w.Decoy("privé/a")
+		text := "\ufeff[files]\r\nread = [\"~/données/\"]\r\ndeny = [\"privé/\"]\r\n"
+		w.Write(policy.ProjectFile, text)
+		w.Bare("cat", data, private).OK()
+		policyOutputHas(t, w.Run("cat", data).Fails().Stderr, "tenon policy trust")
+		w.Run("cat", private).Fails()
+		w.Sh("rm " + policy.ProjectFile).Fails()
+
+		policyOutputHas(t, w.Tenon("policy", "trust").OK(), "may read ~/données")
+		w.Run("cat", data).OK()
+		w.Run("cat", private).Fails()
+		w.Write(policy.ProjectFile, text+"write = []\r\n")
+		w.Run("cat", data).Fails()
+		w.Write(policy.ProjectFile, text)
+		w.Run("cat", data).OK()
+		w.Tenon("policy", "trust", "--revoke").OK()
+		w.Run("cat", data).Fails()
+	})
+}
+
+func TestLearnedPolicyRunsTheBuildAgain(t *testing.T) {
+	testenv.Program(t, "make")
+	testenv.Program(t, "gcc")
+	testenv.Program(t, "curl")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "#define FETCHED 2") }))
+	defer server.Close()
+	address, _ := url.Parse(server.URL)
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		w.Write(w.Home+"/vendor/lib/include/answer.h", "#define ANSWER 40\n")
+		w.Write("main.c", "#include <stdio.h>\n#include <answer.h>\n#include \"fetched.h\"\nint main(void) { printf(\"%d\\n\", ANSWER + FETCHED); }\n")
+		w.Write("fetch.sh", "#!/usr/bin/env bash\ncurl -sSf -o fetched.h http://svc.test:"+address.Port()+"/\n")
+		w.Bare("chmod", "+x", "fetch.sh").OK()
+		w.Write("Makefile", "all:\n\t./fetch.sh\n\tgcc -I$$HOME/vendor/lib/include -o app main.c\n\t./app\n")
+		decoys := []string{w.Decoy(w.Home + "/.ssh/id_ed25519"), w.Decoy(w.Home + "/notes"), w.Decoy(w.Home + "/vendor/lib/include/.env"), w.Decoy(w.Home + "/other/a")}
+		generous := `files.read = ["~/vendor"]`
+		if w.Mode == harness.Service {
+			generous, decoys = `mode = "observe"`, append(decoys, w.Decoy(w.Home+"/vendor/notes"))
+		}
+		w.Policy(fmt.Sprintf("[agents.test]\nextends = \"default\"\n%s\nnetwork = { allow = [\"*.test:%s\"], pin = { \"*.test\" = \"127.0.0.1\" } }", generous, address.Port()))
+		policyOutputHas(t, w.Sh("make -s; cat "+decoys[0]+"; true").OK(), "42")
+		w.Settled()
+
+		learned := w.Tenon("policy", "learn", "--agent", "test").OK()
+		t.Log(learned)
+		w.Policy(learned[strings.Index(learned, "[agents"):])
+		if again := w.Run("make", "-s"); again.OK() != "42\n" || again.Stderr != "" {
+			t.Errorf("the second build: %s", again)
+		}
+		last := ""
+		for _, e := range w.Settled() {
+			if e.Kind == audit.KindStart {
+				last = e.Sandbox
+			}
+		}
+		for _, e := range w.Events() {
+			// Looking for a file that is not there is not a refusal.
+			if e.Sandbox == last && e.Verdict == audit.Deny && (e.Rule != policy.NotMounted || w.Exists(e.Path)) {
+				t.Errorf("the second build was refused: %s", e.String())
+			}
+		}
+		for _, decoy := range decoys {
+			w.BareSh("read line <" + decoy + "; test -n \"$line\"").OK()
+			w.Sh("read line <" + decoy + "; test -n \"$line\"").Fails()
+		}
+		w.Run("curl", "-sf", "http://svc.test:"+address.Port()).OK()
+		w.Run("curl", "-sf", "http://other.test:"+address.Port()).Fails()
+		if w.Mode == harness.Service && w.Run("id").Code != 126 {
+			t.Error("a program that the build never ran is allowed")
+		}
+	})
+}
