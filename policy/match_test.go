@@ -82,7 +82,7 @@ func TestMatcherAgreesWithDefinition(t *testing.T) {
 		for range 1 + random.IntN(20) {
 			plan.Deny = append(plan.Deny, PathRule{
 				Base: "/w", Glob: path.Join(append(pick(2, "a", "b", "**"), pick(3, parts...)...)...),
-				Except: []string{path.Join(pick(3, parts...)...)}, Exact: random.IntN(2) == 0,
+				Except: []string{path.Join(pick(3, parts...)...)}, Exact: random.IntN(2) == 0, Rule: "deny",
 			})
 		}
 		m := plan.Matcher()
@@ -95,6 +95,9 @@ func TestMatcherAgreesWithDefinition(t *testing.T) {
 			}
 			if got := m.At("/w/"+path.Join(names...)).Class()&Denied != 0; got != want {
 				t.Fatalf("%v under %+v: denied = %v", names, plan.Deny, got)
+			}
+			if got := denying(plan.Deny, "/w/"+path.Join(names...)) != ""; got != want {
+				t.Fatalf("%v under %+v: covered = %v", names, plan.Deny, got)
 			}
 			if want {
 				denied++

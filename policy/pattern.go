@@ -208,10 +208,36 @@ func (p *planner) expand(entry string) []string {
 	return found
 }
 
-// covers reports whether a rule matches one path.
+// covers reports whether a rule matches one path. It spares planning the cost
+// of a [Matcher], with which it agrees but for the letter case of Base.
 func (r PathRule) covers(name string) bool {
-	if !within(name, r.Base) || name == r.Base && trimTree(r.Glob) != "." {
+	if !within(name, r.Base) {
 		return false
 	}
-	return (&Plan{Deny: []PathRule{r}}).Matcher().At(name).Class()&Denied != 0
+	below := lowerASCII(relativeTo(name, r.Base))
+	return matchGlob(lowerASCII(r.Glob), below, !r.Exact) &&
+		!slices.ContainsFunc(r.Except, func(except string) bool { return matchGlob(lowerASCII(except), below, !r.Git) })
+}
+
+// matchGlob matches a relative path, or with tree any of its parents too. It
+// backs up only to the latest **, so its time is never exponential.
+func matchGlob(glob, name string, tree bool) bool {
+	var afterDeep, resume string
+	for deep := false; ; {
+		part, restOfGlob, _ := strings.Cut(glob, "/")
+		component, restOfName, _ := strings.Cut(name, "/")
+		switch {
+		case glob == "" && (tree || name == ""):
+			return true
+		case part == "**":
+			deep, afterDeep, resume, glob = true, restOfGlob, name, restOfGlob
+		case glob != "" && name != "" && matchName(part, component):
+			glob, name = restOfGlob, restOfName
+		case deep && resume != "":
+			_, resume, _ = strings.Cut(resume, "/")
+			glob, name = afterDeep, resume
+		default:
+			return false
+		}
+	}
 }

@@ -23,11 +23,18 @@ type FS interface {
 // A resolver follows links as the kernel would, and asks the host about each
 // name once.
 type resolver struct {
-	fs     FS
-	places map[string]place
-	listed map[string]map[string]fs.FileMode
-	linked map[string][]string
-	texts  map[string]string
+	fs      FS
+	dirs    map[string]place    // the parents of what was resolved
+	entries map[string]dirEntry // what was looked up singly
+	targets map[string]string
+	listed  map[string]map[string]fs.FileMode
+	linked  map[string][]string
+	texts   map[string]string
+}
+
+type dirEntry struct {
+	mode   fs.FileMode
+	exists bool
 }
 
 // A place is where a path leads.
@@ -46,7 +53,8 @@ func (pl place) isDir() bool  { return pl.exists && pl.kind.IsDir() }
 func (pl place) isFile() bool { return pl.exists && pl.kind.IsRegular() }
 
 func newResolver(host FS) *resolver {
-	return &resolver{fs: host, places: make(map[string]place, 384), listed: map[string]map[string]fs.FileMode{}, linked: map[string][]string{}, texts: map[string]string{}}
+	return &resolver{fs: host, dirs: make(map[string]place, 96), entries: make(map[string]dirEntry, 96), targets: map[string]string{},
+		listed: map[string]map[string]fs.FileMode{}, linked: map[string][]string{}, texts: map[string]string{}}
 }
 
 // resolve takes an absolute, clean path.
@@ -54,20 +62,16 @@ func (r *resolver) resolve(name string) place {
 	if name == "/" || !path.IsAbs(name) {
 		return place{path: name, kind: fs.ModeDir, exists: name == "/"}
 	}
-	found, ok := r.places[name]
-	if ok {
-		return found
+	slash, budget := strings.LastIndexByte(name, '/'), maxLinks
+	parent, ok := r.dirs[name[:slash]]
+	if !ok {
+		parent = r.resolve(name[:max(slash, 1)])
+		r.dirs[name[:slash]] = parent
 	}
-	slash := strings.LastIndexByte(name, '/')
-	found = r.resolve(name[:max(slash, 1)])
-	budget := maxLinks
-	if found.links == nil {
-		found = r.step(found, name, &budget)
-	} else {
-		found = r.walk(found, name[slash+1:], &budget)
+	if parent.links == nil {
+		return r.step(parent, name, &budget)
 	}
-	r.places[name] = found
-	return found
+	return r.walk(parent, name[slash+1:], &budget)
 }
 
 func (r *resolver) walk(from place, relative string, budget *int) place {
@@ -96,14 +100,19 @@ func (r *resolver) step(from place, next string, budget *int) place {
 	}
 	if listing, ok := r.listed[from.path]; ok {
 		to.kind, to.exists = listing[path.Base(next)]
-	} else if info, err := r.fs.Lstat(next); err == nil {
-		to.kind, to.exists = info.Mode().Type(), true
+	} else {
+		entry := r.lstat(next)
+		to.kind, to.exists = entry.mode.Type(), entry.exists
 	}
 	if !to.exists || to.kind != fs.ModeSymlink {
 		return to
 	}
-	target, err := r.fs.Readlink(next)
-	if *budget--; err != nil || *budget < 0 {
+	target, ok := r.targets[next]
+	if !ok {
+		target, _ = r.fs.Readlink(next) // a link that has gone leads nowhere
+		r.targets[next] = target
+	}
+	if *budget--; target == "" || *budget < 0 {
 		to.exists = false
 		return to
 	}
@@ -115,6 +124,17 @@ func (r *resolver) step(from place, next string, budget *int) place {
 	to.links = slices.Concat(from.links, []Mount{{Path: next, Kind: MountLink, Source: target}}, to.links)
 	to.aliases = slices.Concat(from.aliases, []string{next}, to.aliases)
 	return to
+}
+
+func (r *resolver) lstat(name string) dirEntry {
+	entry, ok := r.entries[name]
+	if !ok {
+		if info, err := r.fs.Lstat(name); err == nil {
+			entry = dirEntry{info.Mode(), true}
+		}
+		r.entries[name] = entry
+	}
+	return entry
 }
 
 // list reads a real directory. Its entries then need no look-up of their own,
@@ -141,11 +161,7 @@ func (r *resolver) exists(name string) bool { return r.resolve(name).exists }
 
 // isProgram reports whether a place holds a file that can be executed.
 func (r *resolver) isProgram(pl place) bool {
-	if !pl.isFile() {
-		return false
-	}
-	info, err := r.fs.Lstat(pl.path)
-	return err == nil && info.Mode()&0o111 != 0
+	return pl.isFile() && r.lstat(pl.path).mode&0o111 != 0
 }
 
 // noFiles is a file system with nothing in it.

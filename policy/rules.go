@@ -15,6 +15,7 @@ const (
 
 func (p *planner) planRules() {
 	files := p.agent.Files
+	p.plan.Deny, p.plan.Protect = make([]PathRule, 0, 96), make([]PathRule, 0, 160)
 	var data, writable []string
 	for _, g := range p.grants {
 		if g.data && g.at.isDir() && !slices.Contains(data, g.Path) {
@@ -122,7 +123,10 @@ func (p *planner) appendGroup(rules []PathRule, group []member, trees []string, 
 		for _, dir := range dirs {
 			rule := PathRule{Except: m.except, Exact: m.exact, Rule: name}
 			rule.Base, rule.Glob = p.split(m.pattern, dir)
-			if rule, stands := less(rule, excepted); stands {
+			switch rule, stands := less(rule, excepted); {
+			case stands && m.pattern[0] == '/': // the system's own, so not worth a look for links
+				rules = append(rules, rule)
+			case stands:
 				rules = p.appendRule(rules, rule)
 			}
 		}

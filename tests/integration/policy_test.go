@@ -34,17 +34,18 @@ func TestPolicyFromInitToInstall(t *testing.T) {
 	policyOutputHas(t, w.Read("policy.toml"), `"npm.corp.test:443", # @npm`)
 	policyOutputHas(t, w.Tenon("policy", "check", "policy.toml").OK(), "ok, serial 1")
 
-	w.Bare(testenv.Program(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", "signing").OK()
+	root := w.AsRoot() // ssh-keygen needs a user with a name
+	root.Bare(testenv.Program(t, "ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", w.Path("signing")).OK()
 	w.Write("allowed_signers", "me@corp.test "+w.Read("signing.pub"))
-	w.Tenon("policy", "sign", "--key", "signing").OK()
+	root.Tenon("policy", "sign", "--key", w.Path("signing"), w.Path("policy.toml")).OK()
 	policyOutputHas(t, w.Tenon("policy", "verify").OK(), "good signature by me@corp.test")
 
 	install := []string{"policy", "install", "--config-dir", w.ConfigDir(), w.Path("policy.toml")}
 	w.RunWith([]string{"--agent", "build"}, "true").Fails()
-	policyOutputHas(t, w.AsRoot().Tenon(install...).Fails().Stderr, "not in allowed_signers")
+	policyOutputHas(t, root.Tenon(install...).Fails().Stderr, "not in allowed_signers")
 	install = append(install, "--signers", w.Path("allowed_signers"))
 	w.Tenon(install...).Fails()
-	w.AsRoot().Tenon(install...).OK()
+	root.Tenon(install...).OK()
 	w.RunWith([]string{"--agent", "build"}, "true").OK()
 	w.RunWith([]string{"--net", "@npm"}, "true").OK()
 	policyOutputHas(t, w.RunWith([]string{"--net", "other.test"}, "true").Fails().Stderr, "not grantable")
