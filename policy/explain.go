@@ -157,7 +157,7 @@ func Groups(req Request) ([]Group, error) {
 		}
 		return lines
 	}
-	git := []string{"**/.git", "the targets of core.hooksPath, include.path and linked hooks"}
+	git := []string{"**/.git", "HEAD", "the targets of core.hooksPath, include.path and linked hooks"}
 	for _, rule := range gitDirRules("/", "**/.git", "") {
 		git = append(git, rule.Glob)
 	}

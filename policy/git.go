@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strconv"
@@ -51,17 +52,20 @@ func (p *planner) protectGit(name string) {
 			p.plan.Protect = p.appendRule(p.plan.Protect, PathRule{Base: path.Join(dir, file), Git: true, Rule: name})
 		}
 	}
-	if top := p.repositoryTop(); top != "" {
-		p.protectRepository(top, name)
+	// With its .git spoiled, git would take a workspace that has a HEAD for a
+	// bare repository, and obey a config beside it.
+	if !slices.Contains(gitDirs, p.workspace) {
+		add(PathRule{Base: path.Join(p.workspace, "HEAD"), Git: true, Exact: true, Removable: true, Rule: name})
 	}
+	p.protectRepository(cmp.Or(p.repositoryTop(), p.workspace), name)
 }
 
 // protectRepository protects what one repository's links and settings make
 // git read or run.
 func (p *planner) protectRepository(top, name string) {
 	dir := p.gitDir(top)
-	if !dir.isDir() {
-		return
+	if !dir.isDir() { // the user's own settings will hold for one that is made
+		dir.path = top + "/.git"
 	}
 	if path.Base(dir.path) != ".git" && !strings.Contains(dir.path, "/.git/") {
 		p.plan.Protect = append(p.plan.Protect, gitDirRules(dir.path, "", name)...)

@@ -27,6 +27,8 @@ type grant struct {
 	// data marks a tree of the user's own files, in which the patterns of
 	// @secrets and the protect groups apply.
 	data bool
+	// programs marks a directory on PATH that belongs to no known toolchain.
+	programs bool
 }
 
 func (p *planner) planFiles() error {
@@ -104,7 +106,7 @@ func (p *planner) grantEntry(kind MountKind, entry, rule string) error {
 		p.grantToolchains(rule)
 	default:
 		for _, name := range p.expand(entry) {
-			g := grant{Mount{Kind: kind, Rule: rule}, p.find(name), entry, kind == MountRead || kind == MountWrite}
+			g := grant{Mount: Mount{Kind: kind, Rule: rule}, at: p.find(name), name: entry, data: kind == MountRead || kind == MountWrite}
 			switch {
 			case !g.at.exists && kind == MountWrite:
 				p.note("%s does not exist, so it is not writable\nhint: create it before the run", name)
@@ -141,7 +143,7 @@ func spellings(text string) []string {
 func (p *planner) grantFlag(kind MountKind, name string) error {
 	flag := "--" + string(kind)
 	absolute := absolutePath(name, p.workspace, p.home)
-	g := grant{Mount{Kind: kind, Rule: flag + " " + absolute}, p.find(absolute), name, true}
+	g := grant{Mount: Mount{Kind: kind, Rule: flag + " " + absolute}, at: p.find(absolute), name: name, data: true}
 	if p.req.Service && !p.pathGrantable(kind, g.at.path) {
 		return p.notGrantable(flag, name, string(kind), p.grantable(kind))
 	}
@@ -189,7 +191,7 @@ func fits(g grant) bool {
 	case MountDevice:
 		return g.at.kind&fs.ModeDevice != 0
 	}
-	return (g.at.isDir() || g.at.isFile()) && (!isKernelPath(g.at.path) || strings.HasPrefix(g.at.path, "/dev/shm/"))
+	return (g.at.isDir() || g.at.isFile()) && !isKernelPath(g.at.path)
 }
 
 func (p *planner) add(g grant) error {

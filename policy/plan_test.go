@@ -23,7 +23,7 @@ func TestDefaultAgent(t *testing.T) {
 		"clone/.git/hooks/pre-commit.sample", ".git/index", ".git/refs/heads/config", ".claude/worktrees/a/main.go", ".github/workflows/ci.yml")
 	w.refuses(plan, Read, "@secrets", ".env", "a/b/.ENV.production", "id_rsa", "deploy/server.pem", "ca-key.pem", ".ssh/github", "testdata/.env")
 	w.refuses(plan, Write, "files.protect", ".git/hooks/pre-commit", "a/.git/config", ".git/modules/a/b/hooks/x", ".git/worktrees/a/commondir",
-		".envrc", ".vscode/tasks.json", ".claude/settings.json", ".mcp.json")
+		".envrc", ".vscode/tasks.json", ".claude/settings.json", ".mcp.json", "HEAD", "~/.bashrc")
 	w.refuses(plan, Write, ProjectFile, ProjectFile)
 	w.refuses(plan, Read, NotMounted, "~/notes", "~/.ssh/id_rsa", "/elsewhere")
 	w.refuses(plan, Delete, "@git", ".git", ".git/config")
@@ -139,7 +139,7 @@ func TestWorkspaceNameIsNotAPattern(t *testing.T) {
 func TestPathShowsProgramsAndNoData(t *testing.T) {
 	w := newWorld(t)
 	for _, name := range []string{"~/bin/a", "~/lib/data", "~/.local/bin/b", "~/.local/lib/python/x", "~/.local/share/data",
-		"~/tool/bin/c", "~/tool/lib/c.so", "~/tool/notes", "~/.npm-global/lib/node_modules/d/cli.js", "~/.npm-global/lib/node_modules/e/index.js", "~/notes"} {
+		"~/tool/bin/c", "~/tool/lib/c.so", "~/tool/notes", "~/.npm-global/lib/node_modules/d/cli.js", "~/.npm-global/lib/node_modules/e/index.js", "~/notes", "~/bin/.env"} {
 		w.write(name, "")
 	}
 	w.link("~/bin/d", "~/.npm-global/lib/node_modules/d/cli.js")
@@ -147,6 +147,7 @@ func TestPathShowsProgramsAndNoData(t *testing.T) {
 	plan := w.plan("")
 	w.allows(plan, Read, "~/bin/a", "~/.local/lib/python/x", "~/tool/lib/c.so", "~/.npm-global/lib/node_modules/e/index.js")
 	w.refuses(plan, Read, NotMounted, "~/lib/data", "~/.local/share/data", "~/tool/notes", "~/notes")
+	w.refuses(plan, Read, "@secrets", "~/bin/.env")
 }
 
 func TestCachesAreKeptApart(t *testing.T) {

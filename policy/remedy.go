@@ -73,7 +73,7 @@ func (p *Plan) Remedy(r Refusal) Remedy {
 		return Remedy{Note: "the policy did not refuse it"}
 	case within(name, "/proc"):
 		return Remedy{Note: "a sandbox has a /proc of its own"}
-	case within(name, "/dev"):
+	case isKernelPath(name):
 		return Remedy{Line: p.line("files.devices", name)}
 	case p.isSecret(name):
 		return p.secretRemedy(r.Access, name)

@@ -176,7 +176,7 @@ func (p *planner) checkWorkspace() error {
 		reason = "it is the home directory, which holds your keys, your other work and the files that your shell runs"
 	case within(p.home, p.workspace):
 		reason = "it holds the home directory, with your keys and the files that your shell runs"
-	case isKernelPath(p.workspace) && !within(p.workspace, "/dev/shm") || within(p.workspace, "/sys"):
+	case isKernelPath(p.workspace) || within(p.workspace, "/sys"):
 		reason = "it belongs to the kernel"
 	default:
 		return nil
@@ -188,7 +188,10 @@ func (p *planner) refuseWorkspace(reason string) error {
 	return fmt.Errorf("%s cannot be the workspace: %s\nhint: change to a project's directory first", p.workspace, reason)
 }
 
-func isKernelPath(name string) bool { return within(name, "/proc") || within(name, "/dev") }
+// isKernelPath leaves out what is in /dev/shm, which holds ordinary files.
+func isKernelPath(name string) bool {
+	return within(name, "/proc") || within(name, "/dev") && !strings.HasPrefix(name, "/dev/shm/")
+}
 
 func (p *planner) planNetwork() error {
 	if p.req.Service {

@@ -71,14 +71,30 @@ func outermost(dirs []string) []string {
 func (p *planner) denySecrets(trees []string) {
 	const name = "files.deny " + groupSecrets
 	first := len(p.plan.Deny)
-	p.plan.Deny = p.appendGroup(p.plan.Deny, secretMembers(), trees, name)
+	group := secretMembers()
+	p.plan.Deny = p.appendGroup(p.plan.Deny, group, trees, name)
+	// A few names cost less than a set of patterns of their own.
+	denyAmong := func(dir string, entries []string) {
+		if len(entries) == 0 {
+			return
+		}
+		patterns := slices.DeleteFunc(slices.Clone(group), func(m member) bool { return !strings.HasPrefix(m.pattern, "**/") })
+		rules := p.appendGroup(nil, patterns, []string{dir}, name)
+		for _, entry := range entries {
+			if file := path.Join(dir, entry); denying(rules, file) != "" {
+				p.plan.Deny = append(p.plan.Deny, PathRule{Base: file, Rule: name})
+			}
+		}
+	}
 	for _, g := range p.grants {
 		switch {
-		case g.data && g.at.isFile():
-			// Naming a file by itself does not take it out of the group.
-			if denying(p.appendGroup(nil, secretMembers(), []string{path.Dir(g.Path)}, name), g.Path) != "" {
-				p.plan.Deny = append(p.plan.Deny, PathRule{Base: g.Path, Rule: name})
-			}
+		case g.data && g.at.isFile(): // naming a file does not take it out of the group
+			denyAmong(path.Dir(g.Path), []string{path.Base(g.Path)})
+		case g.programs:
+			// Every secret's name, and few programs', has a dot or starts with id_.
+			denyAmong(g.Path, slices.DeleteFunc(p.files.names(g.Path), func(entry string) bool {
+				return !strings.Contains(entry, ".") && !strings.HasPrefix(entry, "id_")
+			}))
 		case !g.data && g.Rule != Observed && g.Kind != MountWrite && strings.HasPrefix(g.Rule, "files.") && !within(g.Path, p.workspace):
 			// Toolchains and caches keep their test keys and certificates, even
 			// inside a tree such as the home.

@@ -38,6 +38,9 @@ func (p *planner) grantToolchains(rule string) {
 		if p.show(dir, rule); known || p.escape(found, nil) != "" {
 			continue
 		}
+		if last := len(p.grants) - 1; last >= 0 && p.grants[last].Path == found.path {
+			p.grants[last].programs = true
+		}
 		p.showPrefix(found.path, rule)
 		links := p.linksIn(found.path, "*")
 		for _, link := range links[:min(len(links), maxProgramLinks)] {

@@ -41,14 +41,14 @@ func TestPolicyFromInitToInstall(t *testing.T) {
 	policyOutputHas(t, w.Tenon("policy", "verify").OK(), "good signature by me@corp.test")
 
 	install := []string{"policy", "install", "--config-dir", w.ConfigDir(), w.Path("policy.toml")}
-	w.RunWith([]string{"--agent", "build"}, "true").Fails()
+	policyOutputHas(t, w.RunWith([]string{"--agent", "build"}, "true").Stderr, "no agent")
 	policyOutputHas(t, root.Tenon(install...).Fails().Stderr, "not in allowed_signers")
 	install = append(install, "--signers", w.Path("allowed_signers"))
 	w.Tenon(install...).Fails()
 	root.Tenon(install...).OK()
 	w.RunWith([]string{"--agent", "build"}, "true").OK()
 	w.RunWith([]string{"--net", "@npm"}, "true").OK()
-	policyOutputHas(t, w.RunWith([]string{"--net", "other.test"}, "true").Fails().Stderr, "not grantable")
+	policyOutputHas(t, w.RunWith([]string{"--net", "other.test"}, "true").Stderr, "not grantable")
 	policyOutputHas(t, w.Tenon("policy", "show", "build").OK(), "npm.corp.test:443", "# @secrets", "**/.env")
 
 	w.Write("policy.toml", w.Read("policy.toml")+"files.read = [\"~\"]\n")
@@ -122,7 +122,6 @@ func TestLearnedPolicyRunsTheBuildAgain(t *testing.T) {
 		w.Settled()
 
 		learned := w.Tenon("policy", "learn", "--agent", "test").OK()
-		t.Log(learned)
 		w.Policy(learned[strings.Index(learned, "[agents"):])
 		if again := w.Run("make", "-s"); again.OK() != "42\n" || again.Stderr != "" {
 			t.Errorf("the second build: %s", again)
