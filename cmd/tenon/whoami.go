@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/plaintext"
 )
 
@@ -21,8 +22,8 @@ func newWhoamiCommand() *cobra.Command {
 		Use:   "whoami",
 		Short: "Show who the service takes you to be, and what you may do",
 		Args:  cobra.NoArgs,
-		RunE: onService(func(ctx context.Context, service *client.Client, _ []string) error {
-			me, err := service.Whoami(ctx)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			me, err := findAuthority(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -31,10 +32,25 @@ func newWhoamiCommand() *cobra.Command {
 			}
 			printAuthority(me)
 			return nil
-		}),
+		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+const embeddedProvider = "embedded"
+
+func findAuthority(ctx context.Context) (client.Authority, error) {
+	service, err := connect(ctx)
+	if err != nil {
+		return client.Authority{}, err
+	}
+	if service != nil {
+		defer service.Close()
+		return service.Whoami(ctx)
+	}
+	user, err := account.Current()
+	return client.Authority{Identity: client.Identity{Principal: user.Name, Provider: embeddedProvider}, Account: user.Name}, err
 }
 
 func printAuthority(me client.Authority) {
@@ -48,6 +64,10 @@ func printAuthority(me client.Authority) {
 	line("principal", me.Principal)
 	line("provider", me.Provider)
 	line("account", me.Account)
+	if me.Provider == embeddedProvider {
+		line("grants", "no service is installed, so none apply")
+		return
+	}
 	line("profiles", me.Profiles...)
 	if me.ValidFor > 0 {
 		line("valid for", (time.Duration(me.ValidFor) * time.Second).String())

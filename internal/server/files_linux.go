@@ -72,10 +72,13 @@ func (s *Server) reach(c *Call, req client.FileRequest, access policy.Access, is
 	var roots []string
 	for _, workspace := range workspaces {
 		for _, agent := range agents {
-			plan, err := s.options.Engine.Plan(engine.Request{
-				RunRequest: client.RunRequest{Agent: agent, Workspace: workspace, Command: client.Command{Env: remoteEnv}},
-				Account:    r.user, Rules: s.policy(),
-			})
+			plan, err := s.planFor(r.user, agent, workspace)
+			if err == nil && plan.Workspace != anyWorkspace && isRemote(c.Principal()) {
+				var handle *os.File
+				if handle, err = openRemoteWorkspace(r.user, plan.Workspace); err == nil {
+					handle.Close()
+				}
+			}
 			if err != nil {
 				cause, _, _ := strings.Cut(err.Error(), "\n")
 				reason = cmp.Or(reason, cause)
@@ -83,6 +86,9 @@ func (s *Server) reach(c *Call, req client.FileRequest, access policy.Access, is
 			}
 			r.view = userfiles.NewView(plan)
 			rule := r.view.Refusal(access, r.path)
+			if rule == "" && req.Workspace == "" && workspace != anyWorkspace {
+				rule = s.refusalFromAbove(r, agent, access, workspace)
+			}
 			if rule == "" {
 				return r, nil
 			}
@@ -92,6 +98,29 @@ func (s *Server) reach(c *Call, req client.FileRequest, access policy.Access, is
 	slices.Sort(roots)
 	return r, rpc.Errorf(rpc.Denied, "no agent of yours may %s %s: %s\nhint: the roots allowed are %s",
 		access, req.Path, reason, strings.Join(append(slices.Compact(roots), "a directory that can be a workspace"), ", "))
+}
+
+func (s *Server) planFor(user account.Account, agent, workspace string) (*policy.Plan, error) {
+	return s.options.Engine.Plan(engine.Request{
+		RunRequest: client.RunRequest{Agent: agent, Workspace: workspace, Command: client.Command{Env: remoteEnv}},
+		Account:    user, Rules: s.policy(),
+	})
+}
+
+// refusalFromAbove returns the rule, if any, that refuses a path when one of
+// dir's parents is the workspace. A workspace that was only guessed may lie deep
+// in the real one, where a rule such as .git/hooks no longer matches.
+func (s *Server) refusalFromAbove(r reached, agent string, access policy.Access, dir string) string {
+	for dir = filepath.Dir(dir); dir != "/"; dir = filepath.Dir(dir) {
+		plan, err := s.planFor(r.user, agent, dir)
+		if err != nil {
+			break // such as the home, above which nothing is a workspace
+		}
+		if rule := userfiles.NewView(plan).Refusal(access, r.path); rule != "" {
+			return rule
+		}
+	}
+	return ""
 }
 
 func (s *Server) listDir(_ context.Context, c *Call, req client.FileRequest, send func([]client.FileEntry) error) (client.Empty, error) {

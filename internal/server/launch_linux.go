@@ -98,6 +98,9 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 	agent, wholeEnv := req.Agent, req.WholeEnv
 	req.Admit = func() ([]string, error) {
 		now, err := s.resolveAgain(principal)
+		if err == nil && !l.request.Detach {
+			_, err = l.caller() // only the connection knows when its token lapses
+		}
 		switch {
 		case err != nil:
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenon-project/tenon/client"
@@ -97,9 +98,15 @@ func (s *Server) attachToSandbox(ctx context.Context, c *Call, req client.Attach
 
 func (s *Server) serveSession(c *Call, session *engine.Session, send func(client.Update) error) (client.Exit, error) {
 	id := session.Opened().Session
-	s.holders.Store(id, holder{c, session})
+	held := &holder{call: c, session: session}
+	s.holders.Store(id, held)
 	defer s.holders.Delete(id)
-	return session.Serve(func(update client.Update, files ...*os.File) error {
+	if session.Direct() && isRemote(c.Principal()) {
+		served := make(chan struct{})
+		defer close(served)
+		go s.watchForLapse(held, served)
+	}
+	exit, err := session.Serve(func(update client.Update, files ...*os.File) error {
 		if _, err := c.Recheck(); err != nil {
 			return err
 		}
@@ -109,17 +116,45 @@ func (s *Server) serveSession(c *Call, session *engine.Session, send func(client
 		c.Attach(files...)
 		return send(update)
 	})
+	if refusal := held.evicted.Load(); refusal != nil {
+		return client.Exit{}, *refusal // a closed session looks like a command that succeeded
+	}
+	return exit, err
+}
+
+// watchForLapse ends a session that has no deliveries at which the expiry of its
+// token would be noticed.
+func (s *Server) watchForLapse(held *holder, served <-chan struct{}) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-served:
+			return
+		case <-ticker.C:
+			s.evictIfLapsed(held)
+		}
+	}
 }
 
 // A holder is the call through which a session is held.
 type holder struct {
 	call    *Call
 	session *engine.Session
+	evicted atomic.Pointer[error]
+}
+
+// evictIfLapsed closes a session whose holder may no longer be in it.
+func (s *Server) evictIfLapsed(held *holder) {
+	_, err := held.call.Recheck()
+	if err = cmp.Or(err, s.mayStay(held.call, held.session.Sandbox())); err != nil && held.evicted.CompareAndSwap(nil, &err) {
+		held.session.Close()
+	}
 }
 
 func (s *Server) sendInput(_ context.Context, c *Call, req client.InputRequest) (client.Empty, error) {
 	value, _ := s.holders.Load(req.Session)
-	held, ok := value.(holder)
+	held, ok := value.(*holder)
 	if !ok || held.call.Principal().ID != c.Principal().ID {
 		return client.Empty{}, errNotYours
 	}
@@ -210,10 +245,8 @@ func (s *Server) readmitSandboxes() {
 	checking.Wait()
 	// Streams that the caller holds have no deliveries at which to be checked.
 	for _, value := range s.holders.Range {
-		if held := value.(holder); held.session.Direct() {
-			if _, err := held.call.Recheck(); cmp.Or(err, s.mayStay(held.call, held.session.Sandbox())) != nil {
-				held.session.Close()
-			}
+		if held := value.(*holder); held.session.Direct() {
+			s.evictIfLapsed(held)
 		}
 	}
 	s.quota.wake()

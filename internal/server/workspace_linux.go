@@ -19,7 +19,7 @@ func (s *Server) runInWorkspace(ctx context.Context, l launch, req engine.Reques
 	if err != nil {
 		return nil, err
 	}
-	if principal.Identity.Provider != identity.Peercred {
+	if isRemote(principal) {
 		if req.Handle, err = openRemoteWorkspace(req.Account, req.Workspace); err != nil {
 			return nil, err
 		}
@@ -27,6 +27,9 @@ func (s *Server) runInWorkspace(ctx context.Context, l launch, req engine.Reques
 	}
 	return s.options.Engine.Run(ctx, req)
 }
+
+// isRemote reports whether a principal is known by a token, on whichever socket.
+func isRemote(p *identity.Principal) bool { return p.Identity.Provider != identity.Peercred }
 
 // openRemoteWorkspace returns a handle on a remote principal's workspace, which
 // their account must be able to write. A local user can read whatever others
