@@ -34,9 +34,9 @@ type Job struct {
 
 // A Step is one command of a [Job].
 type Step struct {
-	Name    string   `json:"name"`
-	Agent   string   `json:"agent,omitempty"`
-	Command []string `json:"command"`
+	Name    string `json:"name"`
+	Agent   string `json:"agent,omitempty"`
+	Command Words  `json:"command"`
 	// Approval holds a procedure before this step until its author approves.
 	Approval bool `json:"approval,omitempty"`
 }

@@ -8,10 +8,10 @@ import (
 
 // A Command is a program to run in a sandbox, and where its streams go.
 type Command struct {
-	Args []string `json:"args"`
+	Args Words `json:"args"`
 	// Env is the caller's environment. The service takes it only over its own
 	// socket, and the plan filters it.
-	Env []string `json:"env,omitempty"`
+	Env Words `json:"env,omitempty"`
 	// Umask is the command's, by default 022.
 	Umask *int `json:"umask,omitempty"`
 
@@ -106,7 +106,7 @@ type ExecRequest struct {
 type AttachRequest struct {
 	Sandbox string `json:"sandbox"`
 	// Env is the caller's environment, which must match an unfiltered one.
-	Env []string `json:"env,omitempty"`
+	Env Words `json:"env,omitempty"`
 }
 
 // An Update is one thing that happened in a session. One field is set.

@@ -1,3 +1,4 @@
 .PHONY: test-toolchains
-test-toolchains: ## build and test Tenon itself inside a sandbox, from a cold cache
+# Builds and tests some of Tenon's own packages inside a sandbox, from a cold cache.
+test-toolchains:
 	go test -tags slow -timeout 40m -run TestGoBuildsAndTestsTenon ./tests/integration

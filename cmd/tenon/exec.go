@@ -43,9 +43,9 @@ func execIn(ctx context.Context, name string, args []string) error {
 		return err
 	}
 	defer host.Close()
-	j := job.New(host.Local())
-	j.CatchSignals()
-	session, err := host.Exec(ctx, client.ExecRequest{Sandbox: id, Command: j.Command(args)})
+	j := job.New()
+	<-j.CatchSignals()
+	session, err := host.Exec(ctx, client.ExecRequest{Sandbox: id, Command: j.Command(args, host.Local())})
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func attach(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	j := job.New(false)
+	j := job.New()
 	j.Detach = detach
 	j.Asked = func(q client.Question) { j.Say("tenon: " + describeQuestion(q)) }
 	exit, err := j.Follow(session)

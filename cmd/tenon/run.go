@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -82,6 +83,12 @@ func (o runOptions) run(ctx context.Context, args []string) error {
 	if insideSandbox() {
 		return errors.New("this is already a Tenon sandbox, and sandboxes do not nest\nhint: run the command directly: it is confined")
 	}
+	j := job.New()
+	caught := func() {}
+	if !o.request.Detach {
+		catching := j.CatchSignals()
+		caught = func() { <-catching }
+	}
 	service, err := connect(ctx)
 	if err != nil {
 		return err
@@ -90,19 +97,19 @@ func (o runOptions) run(ctx context.Context, args []string) error {
 		return startKeeper()
 	}
 	local := service == nil || service.Local()
-	j := job.New(local)
-	if !o.request.Detach {
-		j.CatchSignals()
-	}
-	req, err := o.complete(j.Command(args), local)
+	req, err := o.complete(j.Command(args, local), local)
 	if err != nil {
 		return err
 	}
 	defer req.Handle.Close()
 	if service == nil {
-		return o.runEmbedded(ctx, j, req)
+		return o.runEmbedded(ctx, j, req, caught)
 	}
 	defer service.Close()
+	if !utf8.ValidString(req.Workspace) {
+		return fmt.Errorf("the workspace's path %q is not UTF-8, which the service needs\nhint: rename the directory", req.Workspace)
+	}
+	caught()
 	session, err := service.Run(ctx, req)
 	if err != nil {
 		return err
@@ -152,7 +159,7 @@ func (o runOptions) complete(command client.Command, local bool) (req client.Run
 	return req, err
 }
 
-func (o runOptions) runEmbedded(ctx context.Context, j *job.Job, req client.RunRequest) (err error) {
+func (o runOptions) runEmbedded(ctx context.Context, j *job.Job, req client.RunRequest, beforeCommand func()) (err error) {
 	if req.User != "" {
 		return errors.New("--user needs the service\nhint: without it, a sandbox runs as whoever starts it")
 	}
@@ -166,7 +173,7 @@ func (o runOptions) runEmbedded(ctx context.Context, j *job.Job, req client.RunR
 		}
 		req.Policy = ""
 	}
-	host, session, err := embedded.Run(ctx, rules, req)
+	host, session, err := embedded.Run(ctx, rules, req, beforeCommand)
 	if err != nil {
 		return err
 	}

@@ -41,9 +41,9 @@ type Host struct {
 	control func() (*control, error)
 }
 
-// Run starts a sandbox under rules. The caller closes the host once the
-// session has ended.
-func Run(ctx context.Context, rules *policy.Policy, req client.RunRequest) (*Host, *engine.Session, error) {
+// Run starts a sandbox under rules. Its command waits for ready to return. The
+// caller closes the host once the session has ended.
+func Run(ctx context.Context, rules *policy.Policy, req client.RunRequest, ready func()) (*Host, *engine.Session, error) {
 	user, err := User()
 	if err != nil {
 		return nil, nil, err
@@ -72,6 +72,11 @@ func Run(ctx context.Context, rules *policy.Policy, req client.RunRequest) (*Hos
 	}()
 	session, err := h.engine.Run(ctx, engine.Request{
 		RunRequest: req, ID: id, Owner: user.Name, Account: user, Rules: rules,
+		Admit: func() ([]string, error) {
+			ready()
+			_, _ = h.control() // so that whatever sees the command can reach its sandbox
+			return nil, nil
+		},
 	})
 	if err != nil {
 		_ = h.Close()

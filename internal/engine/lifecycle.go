@@ -47,7 +47,7 @@ func (e *Engine) Run(ctx context.Context, req Request) (*Session, error) {
 	}
 	s := e.newSandbox(req, plan)
 	session := s.first.open(ctx)
-	session.opened.Notes = plan.Notes
+	session.opened.Notes = slices.Concat(plan.Notes, req.Notes)
 
 	// The start event is written while init builds the sandbox.
 	var setUp errgroup.Group

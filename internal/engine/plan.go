@@ -34,6 +34,8 @@ type Request struct {
 	Mounts   []policy.Mount
 	Shares   map[string]string
 	AddedEnv []string
+	// Notes are remarks for the user, beside the plan's.
+	Notes []string
 	// Lend, if set, readies those mounts. If it succeeds, Collect is called once
 	// every process has gone, and its error goes to the sandbox's client.
 	Lend, Collect func() error

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -35,23 +34,19 @@ type Job struct {
 
 	streams  [3]client.Stream
 	terminal *terminal.Terminal
-	local    bool
-	signals  chan os.Signal
 	catching chan struct{} // closed once signals are caught
+	joined   chan struct{} // closed once session and relay are set
 
 	session Session
 	relay   *terminal.Relay
 }
 
-// New describes this process's streams. A local session takes them as files;
-// a remote one has them relayed.
-func New(local bool) *Job {
-	j := &Job{terminal: terminal.Find(), local: local}
+// New describes this process's streams, as relayed until [Job.Command] says otherwise.
+func New() *Job {
+	j := &Job{terminal: terminal.Find()}
 	for i := range j.streams {
 		if j.terminal != nil && j.terminal.Streams[i] {
 			j.streams[i] = client.OnTerminal
-		} else if local {
-			j.streams[i] = client.Passed
 		}
 	}
 	return j
@@ -60,23 +55,25 @@ func New(local bool) *Job {
 // HasTerminal reports whether a stream is on a terminal.
 func (j *Job) HasTerminal() bool { return j.terminal != nil }
 
-// Command returns a command with this process's streams, terminal and umask.
-func (j *Job) Command(args []string) client.Command {
+// Command returns a command with this process's streams, terminal and umask. A
+// local session takes the streams as files; a remote one has them relayed.
+func (j *Job) Command(args []string, local bool) client.Command {
 	umask := unix.Umask(0o077)
 	unix.Umask(umask)
-	command := client.Command{Args: args, Umask: &umask, Streams: j.streams}
+	command := client.Command{Args: args, Umask: &umask}
 	for i, file := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
-		if j.streams[i] == client.Passed {
-			command.Files[i] = file
+		if local && j.streams[i] != client.OnTerminal {
+			j.streams[i], command.Files[i] = client.Passed, file
 		}
 	}
-	if j.local {
+	command.Streams = j.streams
+	if local {
 		command.Env = os.Environ()
 	}
 	if j.terminal == nil {
 		return command
 	}
-	command.Terminal.Direct = j.local
+	command.Terminal.Direct = local
 	command.Terminal.Rows, command.Terminal.Columns = j.terminal.Size()
 	if m := j.terminal.Modes(); m != nil {
 		command.Terminal.Modes = &client.TerminalModes{
@@ -84,33 +81,6 @@ func (j *Job) Command(args []string) client.Command {
 		}
 	}
 	return command
-}
-
-// CatchSignals starts holding signals for the command. Each costs a trip to
-// another thread, so it is worth calling before the sandbox is built.
-func (j *Job) CatchSignals() {
-	if j.signals != nil {
-		return
-	}
-	j.signals, j.catching = make(chan os.Signal, 16), make(chan struct{})
-	var caught []os.Signal
-	if j.terminal != nil {
-		caught = append(caught, unix.SIGWINCH)
-	}
-	if j.Detach == nil {
-		caught = append(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGTSTP,
-			unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM)
-	} else {
-		caught = append(caught, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
-	}
-	go func() {
-		defer close(j.catching)
-		for _, sig := range caught {
-			if !signal.Ignored(sig) { // as under nohup
-				signal.Notify(j.signals, sig)
-			}
-		}
-	}()
 }
 
 // Follow lends the job to a session until its command ends.
@@ -128,7 +98,7 @@ func (j *Job) Follow(session Session) (client.Exit, error) {
 		go j.forwardStdin()
 	}
 	j.releaseStreams()
-	go j.forwardSignals()
+	close(j.joined)
 	return session.Wait(j.handle)
 }
 
@@ -201,23 +171,6 @@ func (j *Job) suspend() {
 		j.relay.Resume()
 	}
 	_ = j.session.Send(client.Input{Signal: "CONT"}) // fails if the command has ended
-}
-
-func (j *Job) forwardSignals() {
-	<-j.catching
-	if j.relay != nil {
-		j.relay.Resize() // in case the window changed while the sandbox was built
-	}
-	for sig := range j.signals {
-		switch {
-		case sig == unix.SIGWINCH:
-			j.relay.Resize()
-		case j.Detach != nil:
-			j.Detach()
-		default:
-			_ = j.session.Send(client.Input{Signal: unix.SignalName(sig.(unix.Signal))})
-		}
-	}
 }
 
 func (j *Job) forwardStdin() {

@@ -3,8 +3,6 @@
 package refusal
 
 import (
-	"cmp"
-
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/policy"
@@ -55,17 +53,19 @@ func (t *Tally) Add(e *audit.Event) (first client.Refusal, isNew bool) {
 	if at, ok := t.index[k]; ok {
 		known := &t.entries[at]
 		known.Count += max(e.Count, 1)
-		if known.Detail == LookUp {
-			known.Detail = e.Detail // more than a look this time
+		if known.Detail != LookUp || e.Detail == LookUp {
+			return first, false
 		}
-		return first, false
+		wasRoutine := known.Routine // and this time it was more than a look
+		known.Detail, known.Routine = e.Detail, isRoutine(e, t.plan)
+		return *known, wasRoutine && !known.Routine
 	}
 	first = client.Refusal{
 		Kind: e.Kind, Path: e.Path, Host: e.Host, Port: e.Port, Detail: e.Detail,
 		Process: e.Process, Rule: e.Rule, Count: max(e.Count, 1), Routine: isRoutine(e, t.plan),
 	}
 	if e.Rule == policy.PrivateAddress {
-		first.Line = `network.private = ["` + e.Target + `"]`
+		first.Detail = e.Target // what the name resolved to
 	}
 	c := explicit
 	if first.Routine {
@@ -95,14 +95,17 @@ func (t *Tally) List(withRoutine bool) []client.Refusal {
 // WithRemedy returns r with the smallest flag and policy line that allow it.
 func WithRemedy(r client.Refusal, plan *policy.Plan) client.Refusal {
 	switch {
-	case r.Line != "":
 	case r.Kind == audit.KindSyscall:
 		r.Note = "no sandbox may make this system call"
 	case r.Kind == audit.KindFinding:
 		r.Note = "see what was found with tenon guard scan, and clean the file from outside"
 	default:
-		remedy := plan.Remedy(policy.Refusal{Access: accessOf(r.Kind), Path: r.Path, Host: r.Host, Port: r.Port})
-		r.Flag, r.Line, r.Note = remedy.Flag, remedy.Line, cmp.Or(remedy.Note, r.Note)
+		act := policy.Refusal{Access: accessOf(r.Kind), Path: r.Path, Host: r.Host, Port: r.Port, Rule: r.Rule}
+		if r.Rule == policy.PrivateAddress {
+			act.Address = r.Detail
+		}
+		remedy := plan.Remedy(act)
+		r.Flag, r.Line, r.Note = remedy.Flag, remedy.Line, remedy.Note
 	}
 	return r
 }

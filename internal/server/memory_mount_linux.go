@@ -53,6 +53,13 @@ func (s *Server) provideMemory(req *engine.Request, owner *identity.Principal) e
 	if m.before, err = plane.Values(m.at); err != nil {
 		return memoryError(err)
 	}
+	// An account with no home of its own can still run, without what it did not ask for.
+	if err := req.Account.Do(func() error { return os.MkdirAll(filepath.Dir(m.dir), 0o700) }); err != nil && !asked {
+		if len(m.before) > 0 {
+			req.Notes = append(req.Notes, "running without the agent's memory: "+err.Error())
+		}
+		return nil
+	}
 	req.Mounts = append(req.Mounts, policy.Mount{Path: memoryInside, Kind: policy.MountCache, Source: m.dir, Rule: "memory"})
 	req.AddedEnv = append(req.AddedEnv, "TENON_MEMORY="+memoryInside)
 	req.Lend, req.Collect = m.lend, m.collect
