@@ -149,3 +149,35 @@ func TestLearnedPolicyRunsTheBuildAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestPolicyWithBroadGrantsStillDeniesSecrets(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		w.Policy("[agents.test]\nextends = \"default\"\ngrantable = { read = [\"/\"], write = [\"~\"] }")
+		notes, key, startup := w.Write(w.Home+"/notes", ""), w.Decoy(w.Home+"/.ssh/id_ed25519"), w.Write(w.Home+"/.bashrc", "")
+		w.BareSh("cat " + key + " && echo >>" + startup).OK()
+		for _, flags := range [][]string{{"--read", "/"}, {"--read", w.Home}, {"--write", w.Home}} {
+			w.RunWith(flags, "sh", "-c", "cat "+notes+" && touch made").OK()
+			w.RunWith(flags, "cat", key).Fails()
+			w.RunWith(flags, "sh", "-c", "echo >>"+startup).Fails()
+		}
+	})
+}
+
+func TestPolicyKeepsHooksInTheWorkTreeFromTheSandbox(t *testing.T) {
+	testenv.Program(t, "git")
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		w.Write(".husky/_/pre-commit", "the host's")
+		w.Write(".husky/pre-commit", "true")
+		w.BareSh("git init -q && git config core.hooksPath .husky/_").OK()
+		// This is what husky does in every npm ci.
+		w.Sh("mkdir -p .husky/_ && echo new >.husky/_/pre-commit && git status -s").OK()
+		if got := w.Read(".husky/_/pre-commit"); got != "the host's" {
+			t.Errorf("the host's hook now holds %q", got)
+		}
+		scripts := []string{"echo x >.husky/pre-commit", "echo ref: refs/heads/main >HEAD", "mv .husky moved"}
+		for _, script := range scripts {
+			w.Sh(script).Fails()
+		}
+		w.BareSh(strings.Join(scripts, " && ")).OK()
+	})
+}
