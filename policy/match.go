@@ -40,6 +40,9 @@ type Matcher struct {
 	tools  Tools
 	home   string
 	root   State
+	// known holds the states of the workspace and the home, at which most rules
+	// start and the way to which is therefore the slowest.
+	known []knownState
 	// deep and sticky mark the steps that stay reached below a path: those
 	// that wait at a ** and those that end a pattern covering a whole tree.
 	deep, sticky bitset
@@ -48,6 +51,11 @@ type Matcher struct {
 	// byFirst and byLast mark, by the low bits of a name's first and last byte,
 	// the steps that it could match. Most names are compared with none.
 	byFirst, byLast [32]bitset
+}
+
+type knownState struct {
+	dir   string
+	state State
 }
 
 type stepKind uint8
@@ -112,7 +120,13 @@ func (p *Plan) Matcher() *Matcher {
 	for _, rule := range p.Tools.Deny {
 		b.addRule(rule, ToolDenied)
 	}
-	return b.finish()
+	m := b.finish()
+	for _, dir := range []string{p.Workspace, p.Home} {
+		if dir != "" {
+			m.known = append(m.known, knownState{dir, m.At(dir)})
+		}
+	}
+	return m
 }
 
 type matcherBuilder struct {
@@ -240,6 +254,12 @@ type State struct {
 // At returns the state of an absolute, clean path.
 func (m *Matcher) At(path string) State {
 	s := m.root
+	for _, known := range m.known {
+		if within(path, known.dir) {
+			s, path = known.state, path[len(known.dir):]
+			break
+		}
+	}
 	var current, spare bitset
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "" {

@@ -78,7 +78,7 @@ func TestMatcherAgreesWithDefinition(t *testing.T) {
 	parts := []string{"a", "B", "ab", "*", "**", "**", "a*", "*b", "?", "a?*b"}
 	denied := 0
 	for range 2000 {
-		var plan Plan
+		plan := Plan{Workspace: "/w/a", Home: "/w"}
 		for range 1 + random.IntN(20) {
 			plan.Deny = append(plan.Deny, PathRule{
 				Base: "/w", Glob: path.Join(append(pick(2, "a", "b", "**"), pick(3, parts...)...)...),

@@ -68,7 +68,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"version = 1\n# caf\xe9":                                     {"line 2", "not UTF-8"},
 		"\xff\xfev\x00":                                              {"UTF-16"},
 		head + "extends = “default”":                                 {"line 3", "curly quote"},
-		head + "extends = \"deflt\"":                               {"line 3", `nearest is "default"`},
+		head + "extends = \"deflt\"":                                 {"line 3", `nearest is "default"`},
 		head + "extends = \"a\"":                                     {"line 3", "circle"},
 		head + "mode = \"watch\"":                                    {"line 3", "enforce or observe"},
 		head + "[agents.a.files]\nraed = []":                         {"line 4", "agents.a.files.raed", `"read"`},
