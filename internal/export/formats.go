@@ -84,11 +84,8 @@ func number[N int | int64](n N) string {
 func cell(text string) string {
 	parts := strings.Split(plaintext.Line(text), ";")
 	for i, part := range parts {
-		for _, first := range strings.TrimLeft(part, ` "`) {
-			if strings.ContainsRune("=+-@＝＋－＠", first) {
-				parts[i] = "'" + part
-			}
-			break
+		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@＝＋－＠") == 0 {
+			parts[i] = "'" + part
 		}
 	}
 	return strings.Join(parts, ";")

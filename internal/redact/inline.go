@@ -85,7 +85,9 @@ func valueAt(text string, i int, stops string) (start, end int) {
 		}
 		return start, min(end, len(text))
 	}
-	for end = i; end < len(text) && !isSpace(text[end]) && strings.IndexByte(stops, text[end]) < 0; end++ {
+	end = i
+	for end < len(text) && !isSpace(text[end]) && strings.IndexByte(stops, text[end]) < 0 {
+		end++
 	}
 	return i, end
 }
