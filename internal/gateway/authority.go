@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tenon-project/tenon/policy"
 )
 
 // Where a sandbox finds the authorities that it trusts.
@@ -102,11 +104,11 @@ func (a *authorityKeys) issue(host string) (*tls.Certificate, error) {
 
 // trust makes the sandbox's programs trust extra, beside all that they trust
 // outside.
-func (p *Prepared) trust(extra []byte, sources Sources) {
+func (p *Prepared) trust(plan policy.Plan, extra []byte, sources Sources) {
 	for _, name := range []string{"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"} {
 		if path := getenv(sources.Env, name); filepath.IsAbs(path) && sources.Files.Read != nil {
 			// The programs that read these variables pass over a missing file too.
-			own, _ := sources.Files.Read(path)
+			own, _ := sources.Files.Read(followPlannedLinks(plan, path))
 			extra = append(extra, certificatesIn(own)...)
 		}
 	}

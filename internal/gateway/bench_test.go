@@ -101,6 +101,8 @@ func BenchmarkSetup(b *testing.B) {
 				must(b, <-done)
 				link.Close()
 				unix.Close(ends[1])
+				// The kernel holds the routing lock while it takes a namespace down.
+				time.Sleep(30 * time.Millisecond)
 			}
 			b.ReportMetric(float64(spent.Nanoseconds())/float64(b.N), "ns/op")
 		})

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenon-project/tenon/internal/gateway/inside"
@@ -60,6 +61,8 @@ type dialer struct {
 	// proxyFor returns nil for a destination that is reached directly.
 	proxyFor func(destination) (*url.URL, error)
 	roots    func() *x509.CertPool
+	// pooled counts the connections that HTTP transports hold.
+	pooled atomic.Int64
 
 	mu      sync.Mutex // guards lookups
 	lookups map[string]lookup

@@ -83,7 +83,7 @@ type fixture struct {
 	prepared *Prepared
 	session  Session
 	space    netns.NsHandle
-	initEnd  *os.File
+	initEnd  int
 	events   gatewaytest.Log[audit.Event]
 	lookups  gatewaytest.Log[string]
 	dials    gatewaytest.Log[netip.AddrPort]
@@ -115,7 +115,7 @@ func (f *fixture) makeNamespace() *os.File {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	must(f, err)
 	initEnd, ready := os.NewFile(uintptr(ends[0]), "init"), make(chan error)
-	f.initEnd = initEnd
+	f.initEnd = ends[0]
 	onOwnThread(func() {
 		var err error
 		if f.space, err = netns.New(); err == nil {

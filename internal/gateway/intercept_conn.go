@@ -7,6 +7,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
@@ -14,11 +15,19 @@ import (
 func (d *dialer) transportTo(ctx context.Context, to destination) *http.Transport {
 	return &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			// One HTTP/2 client can need many connections to an HTTP/1 server.
+			release := sync.OnceFunc(func() { d.pooled.Add(-1) })
+			if d.pooled.Add(1) > int64(d.network.ConnectionLimit()) {
+				release()
+				return nil, &refusal{to: to, rule: ruleConnections}
+			}
 			conn, _, err := d.dial(ctx, to)
 			if err != nil {
+				release()
 				return nil, err
 			}
-			return &tiedConn{Conn: conn, ctx: ctx, untie: context.AfterFunc(ctx, func() { conn.Close() })}, nil
+			untie := context.AfterFunc(ctx, func() { conn.Close(); release() })
+			return &tiedConn{Conn: conn, ctx: ctx, untie: func() { untie(); release() }}, nil
 		},
 		TLSClientConfig:       d.tlsConfig(to.host),
 		TLSHandshakeTimeout:   dialTimeout,
@@ -61,7 +70,7 @@ func (cc *countedClient) Close() error {
 type tiedConn struct {
 	net.Conn
 	ctx   context.Context
-	untie func() bool
+	untie func()
 }
 
 func (t *tiedConn) Write(p []byte) (int, error) {

@@ -8,9 +8,11 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -239,6 +241,31 @@ func TestTaintTakesSecretsFromKeptHosts(t *testing.T) {
 		must(t, f.session.Taint())
 		if fetch(t, f.client(true), "GET", "https://api.test/", "", "Authorization", placeholder("api")); last(seen, "Authorization") != want {
 			t.Errorf("with keep = %t the server saw %q", keep, last(seen, "Authorization"))
+		}
+	}
+}
+
+func TestOneHTTP2ClientStaysWithinTheConnectionLimit(t *testing.T) {
+	var waiting gatewaytest.Log[bool]
+	f, _ := withSecret(t, apiSecret(), sayHost)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		waiting.Add(true)
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	t.Cleanup(server.Close)
+	network := &f.plan.Network
+	// The test server speaks HTTP/1.1 only, and its certificate is for this name.
+	network.Allow, network.Secrets[0].Hosts = rules("", webPorts, "example.com"), rules("", webPorts, "example.com")
+	network.Pin["example.com"], network.Connections = gatewaytest.Address(server.Listener), 2
+	network.Trust = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	client := f.start().client(true)
+	for _, want := range []int{200, 200, 403} {
+		response, err := client.Get("https://example.com/")
+		must(t, err)
+		defer response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("with %d requests at the server, got %s", len(waiting.All()), response.Status)
 		}
 	}
 }

@@ -79,7 +79,7 @@ func Prepare(plan policy.Plan, sources Sources) (*Prepared, error) {
 		trusted = append(trusted, p.config.Authority.pem()...)
 	}
 	if len(trusted) > 1 {
-		p.trust(trusted, sources)
+		p.trust(plan, trusted, sources)
 	}
 	if plan.Network.ExplicitProxy {
 		proxy, direct := "http://"+inside.ExplicitProxy().String(), "localhost,127.0.0.1,::1"

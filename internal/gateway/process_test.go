@@ -114,7 +114,7 @@ func TestTheProcessEndsWithAnAbandonedSandbox(t *testing.T) {
 	must(t, f.session.Taint())
 	f.session.(*remoteSession).hangUp()
 	must(t, p.Close())
-	must(t, unix.Shutdown(int(f.initEnd.Fd()), unix.SHUT_RDWR))
+	must(t, unix.Shutdown(f.initEnd, unix.SHUT_RDWR))
 	select {
 	case <-p.exited:
 	case <-time.After(patience):

@@ -17,7 +17,7 @@ import (
 )
 
 // refusalWait is how long a refused client has to show that it speaks HTTP.
-const refusalWait = 500 * time.Millisecond
+const refusalWait = 2 * time.Second
 
 func (s *session) serveTransparent(c *connection) {
 	in := bufio.NewReader(c.client)
@@ -156,7 +156,7 @@ func sendRefusalPage(client *net.TCPConn, in *bufio.Reader, status int, reason e
 	if status != 403 {
 		phrase = "Bad Gateway"
 	}
-	_ = client.SetDeadline(time.Now().Add(2 * refusalWait))
+	_ = client.SetDeadline(time.Now().Add(refusalWait))
 	fmt.Fprintf(client, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n"+
 		"Content-Length: %d\r\nConnection: close\r\n\r\n%s", status, phrase, len(text), text)
 	// Closing with the request unread would reset the connection under the page.

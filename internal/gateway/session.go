@@ -104,6 +104,7 @@ type session struct {
 	senders    sync.WaitGroup
 	stop       []func()
 	closeOnce  sync.Once
+	grace      time.Duration
 	tainted    atomic.Bool
 
 	mu          sync.Mutex // guards what follows
@@ -124,7 +125,7 @@ func startSession(c config, linkFile *os.File, hooks Hooks, signIns signInStore,
 		return nil, err
 	}
 	s := &session{
-		config: c, hooks: hooks, link: link,
+		config: c, hooks: hooks, link: link, grace: closeGrace,
 		connections: map[*connection]struct{}{}, approved: map[destination]bool{}, questions: map[destination]*pendingQuestion{},
 	}
 	s.asking, s.stopAsking = context.WithCancel(context.Background())
@@ -263,7 +264,7 @@ func (s *session) Close() error {
 			}
 			s.link.Close()
 		}
-		overdue := time.AfterFunc(closeGrace, end)
+		overdue := time.AfterFunc(s.grace, end)
 		s.senders.Wait()
 		overdue.Stop()
 		end()

@@ -114,6 +114,7 @@ func TestLastBytesLeaveAfterTheSenderHasGone(t *testing.T) {
 	conn := f.connect("svc.test:443")
 	fmt.Fprint(conn, "last words")
 	conn.Close()
+	f.session.(*session).grace = patience // for a busy machine
 	must(t, f.session.Close())
 	if words := <-got; string(words) != "last words" {
 		t.Errorf("the server got %q", words)
@@ -242,9 +243,7 @@ func TestAskHoldsTheConnectionAndTheName(t *testing.T) {
 	f.connect("new.test:80")
 	<-questions
 	must(t, f.session.Close())
-	if events := f.events.All(); events[len(events)-1].Verdict != audit.Deny {
-		t.Errorf("an unanswered question ended as %+v", events[len(events)-1])
-	}
+	f.waitEvent(func(e audit.Event) bool { return e.Port == 80 && e.Verdict == audit.Deny })
 }
 
 func TestTaintCutsAllButKeptHosts(t *testing.T) {

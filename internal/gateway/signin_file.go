@@ -31,12 +31,22 @@ type UserFiles struct {
 }
 
 // OwnFiles returns [UserFiles] that act with the calling thread's rights.
-// They follow no link in a path's last component, since a sandbox can write
-// in the directory of its agent's sign-in file.
+// They follow no link, since a sandbox can write where its agent's sign-in
+// file is kept.
 func OwnFiles() UserFiles { return UserFiles{Read: readOwnFile, Write: replaceOwnFile} }
 
+func openOwnFile(path string, access uint64) (*os.File, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: access | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ELOOP) {
+		return nil, fmt.Errorf("%s is reached through a symbolic link\nhint: put the file itself there, or name its real path in the policy", path)
+	} else if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
 func readOwnFile(path string) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	file, err := openOwnFile(path, unix.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +60,7 @@ func readOwnFile(path string) ([]byte, error) {
 // replaceOwnFile writes in place. A new file, renamed over the old one, would
 // detach the mounts that cover it in every sandbox, and show them the tokens.
 func replaceOwnFile(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	file, err := openOwnFile(path, unix.O_WRONLY)
 	if err != nil {
 		return err
 	}
@@ -83,9 +93,30 @@ func newSignInFiles(plan policy.Plan, files UserFiles) signInFiles {
 
 func signInPath(plan policy.Plan, secret policy.Secret) string {
 	if rest, inHome := strings.CutPrefix(secret.File, "~/"); inHome {
-		return filepath.Join(plan.Home, rest)
+		return followPlannedLinks(plan, filepath.Join(plan.Home, rest))
 	}
-	return filepath.Clean(secret.File)
+	return followPlannedLinks(plan, secret.File)
+}
+
+// followPlannedLinks resolves the links that the plan has vetted, as when
+// ~/.claude leads into a repository of dotfiles.
+func followPlannedLinks(plan policy.Plan, path string) string {
+	const maxLinks = 40
+	path = filepath.Clean(path)
+	for range maxLinks {
+		i := slices.IndexFunc(plan.Mounts, func(m policy.Mount) bool {
+			return m.Kind == policy.MountLink && strings.HasPrefix(path+"/", m.Path+"/")
+		})
+		if i < 0 {
+			break
+		}
+		link, base := plan.Mounts[i], "/"
+		if !filepath.IsAbs(link.Source) {
+			base = filepath.Dir(link.Path)
+		}
+		path = filepath.Join(base, link.Source, path[len(link.Path):])
+	}
+	return path
 }
 
 func (s signInFiles) load(name string) ([]byte, error) {

@@ -170,7 +170,8 @@ func TestASubscriptionKeepsWorkingAcrossRuns(t *testing.T) {
 			file = "~/.agent/auth.json"
 			hosts = ["svc.test"]
 			refresh = ["https://auth.test/token"]`, server, authority)
-		w.Write("~/.agent/auth.json", tokens())
+		w.Symlink("dotfiles/agent", "~/.agent")
+		w.Write("~/dotfiles/agent/auth.json", tokens())
 		for range 2 {
 			got := w.Run("python3", "-c", subscriber)
 			if wantServed(t, got); strings.Contains(got.Stdout, "real-") {
