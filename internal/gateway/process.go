@@ -147,6 +147,13 @@ func (p *Process) start() error {
 	return nil
 }
 
+// IsProcessUID reports whether a service that runs as root gives its gateway
+// this uid.
+func IsProcessUID(uid uint32) bool {
+	account, err := processAccount()
+	return err == nil && account.Uid == uid
+}
+
 func processAccount() (*syscall.Credential, error) {
 	if account, err := user.Lookup(processName); err == nil {
 		uid, uidErr := strconv.ParseUint(account.Uid, 10, 32)
