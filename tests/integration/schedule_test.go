@@ -64,6 +64,11 @@ func TestO5_AScheduleRunsUnderItsOwnersGrantsOfTheMoment(t *testing.T) {
 		}
 	}
 
+	// Code in a sandbox cannot act as its owner, even knowing where the service is.
+	if r := ada.Run("env", "TENON_SOCKET="+ada.Socket(), "tenon", "schedule", "delete", "tick").Fails(); !strings.Contains(r.Stderr, "reach the service") {
+		t.Error(r)
+	}
+
 	// Each of these also restarts the service, which the schedule outlives.
 	ada.ServiceConfig(roster + jobProfile(`"test"`, `"sh"`))
 	awaitJobRun(t, ada, "schedule", "tick", func(r client.JobRun) bool { return len(r.Steps) == 1 && r.Steps[0].Status == 126 })
