@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0-only
 
+//go:build ignore
+
 /*
  * Enforces a plan's deny, protect and tools, and keeps host sockets out of
  * reach. Every hook here runs on objects that the kernel has already resolved,
