@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package main
 
@@ -68,7 +68,7 @@ what that sandbox has been refused so far.`,
 	return cmd
 }
 
-func insideSandbox() bool { return !absent(kernel.SandboxMarker) }
+func insideSandbox() bool { return !absent(kernel.Inside(kernel.SandboxMarker)) }
 
 func findRefusals(ctx context.Context, args []string) (title string, refusals []client.Refusal, err error) {
 	if insideSandbox() {
@@ -86,7 +86,7 @@ func findRefusals(ctx context.Context, args []string) (title string, refusals []
 }
 
 func ownRefusals() (refusals []client.Refusal, err error) {
-	file, err := os.Open(engine.RefusalsInside)
+	file, err := os.Open(kernel.Inside(engine.RefusalsInside))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

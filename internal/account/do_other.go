@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux && !darwin
 
 package account
 
@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-// Do calls f if this process is the account's. Only Linux gives one thread
+// Do calls f if this process is the account's. This system gives no thread
 // rights of its own.
 func (a Account) Do(f func() error) error {
 	if uint32(os.Geteuid()) != a.UID {

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package embedded
 
@@ -41,20 +41,9 @@ type control struct {
 	serving  sync.WaitGroup
 }
 
-// viaDescriptor calls use with a name for path that fits in a socket address,
-// however long the directory's is.
-func viaDescriptor(path string, use func(short string) error) error {
-	dir, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return &fs.PathError{Op: "open", Path: filepath.Dir(path), Err: err}
-	}
-	defer unix.Close(dir)
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir, filepath.Base(path)))
-}
-
 func (h *Host) listen(id string) (*control, error) {
 	c := &control{path: filepath.Join(runDir(h.user), id+socketSuffix)}
-	err := viaDescriptor(c.path, func(short string) (err error) {
+	err := viaShortName(c.path, func(short string) (err error) {
 		c.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short, Net: "unix"})
 		return err
 	})
@@ -185,7 +174,7 @@ func Dial(ctx context.Context, id string) (c *client.Client, err error) {
 		return nil, err
 	}
 	base := filepath.Join(runDir(user), id)
-	err = viaDescriptor(base+socketSuffix, func(short string) (err error) {
+	err = viaShortName(base+socketSuffix, func(short string) (err error) {
 		c, err = client.Dial(ctx, short)
 		return err
 	})

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 // Package embedded runs one sandbox inside the client, with no service. Other
 // commands reach it through a socket of its own in the user's state directory,

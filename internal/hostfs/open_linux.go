@@ -2,22 +2,17 @@ package hostfs
 
 import (
 	"io/fs"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// openPlain follows no link, and does not wait for a pipe's writer.
-func openPlain(name string) (*os.File, error) {
-	how := unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	for {
-		fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
-		switch err {
-		case nil:
-			return os.NewFile(uintptr(fd), name), nil
-		case unix.EINTR:
-		default:
-			return nil, &fs.PathError{Op: "open", Path: name, Err: err}
-		}
-	}
+// HandleOnly is the open flag for a descriptor that only names its file.
+const HandleOnly = unix.O_PATH
+
+// Self returns a path at which this program can be executed again, even after
+// an upgrade has replaced its file.
+func Self() string { return "/proc/self/exe" }
+
+func openNoLinks(name string, flags int, mode fs.FileMode) (int, error) {
+	return unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: uint64(flags), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS})
 }

@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 // Package terminal joins the caller's terminal to a sandbox's pty. The caller's
 // own never enters a sandbox, which could otherwise type into it, or go on
 // reading it after the run.
@@ -51,7 +53,7 @@ func (t *Terminal) Size() (rows, columns uint16) {
 // another program, such as the shell's line editor, has the terminal in a mode
 // of its own.
 func (t *Terminal) Modes() *unix.Termios {
-	modes, err := unix.IoctlGetTermios(t.keyboard, unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(t.keyboard, getModes)
 	if err != nil || !t.inForeground() || !cooked(modes) {
 		return nil
 	}
@@ -61,14 +63,13 @@ func (t *Terminal) Modes() *unix.Termios {
 // inForeground reports whether this process may read the terminal and set its
 // modes. Job control does not apply to a terminal that is not its own.
 func (t *Terminal) inForeground() bool {
-	group, err := unix.IoctlGetUint32(t.keyboard, unix.TIOCGPGRP)
-	return err != nil || int(group) == unix.Getpgrp()
+	group, err := unix.IoctlGetInt(t.keyboard, unix.TIOCGPGRP)
+	return err != nil || group == unix.Getpgrp()
 }
 
 // awaitInput reports whether there is input to read within the given time.
 func (t *Terminal) awaitInput(milliseconds int) bool {
-	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(t.keyboard), Events: unix.POLLIN}}, milliseconds)
-	return ready > 0
+	return await(t.keyboard, unix.POLLIN, milliseconds)
 }
 
 // show writes all of data, even if another program made the terminal non-blocking.
@@ -79,7 +80,7 @@ func (t *Terminal) show(data []byte) error {
 		case nil:
 			data = data[n:]
 		case unix.EAGAIN, unix.EINTR:
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(t.screen), Events: unix.POLLOUT}}, -1)
+			await(t.screen, unix.POLLOUT, -1)
 		default:
 			return os.NewSyscallError("write to the terminal", err)
 		}

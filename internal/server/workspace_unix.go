@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 package server
 
 import (
@@ -8,6 +10,7 @@ import (
 
 	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/engine"
+	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/internal/identity"
 	"github.com/tenon-project/tenon/internal/rpc"
 )
@@ -37,7 +40,7 @@ func isRemote(p *identity.Principal) bool { return p.Identity.Provider != identi
 // get one by calling such a directory a workspace.
 func openRemoteWorkspace(user account.Account, path string) (handle *os.File, err error) {
 	err = user.Do(func() error {
-		if handle, err = os.OpenFile(path, unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
+		if handle, err = os.OpenFile(path, hostfs.HandleOnly|unix.O_DIRECTORY, 0); err != nil {
 			return err
 		}
 		var info unix.Stat_t
@@ -47,7 +50,7 @@ func openRemoteWorkspace(user account.Account, path string) (handle *os.File, er
 		if info.Uid != user.UID && info.Mode&0o002 != 0 {
 			return unix.EACCES // open to all, like /tmp, so it holds others' files
 		}
-		return unix.Faccessat2(int(handle.Fd()), ".", unix.W_OK, unix.AT_EACCESS)
+		return checkWritable(handle)
 	})
 	if err != nil {
 		handle.Close()

@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 package terminal
 
 import (
@@ -69,7 +71,7 @@ func (r *Relay) Write(output []byte) (int, error) {
 // withoutRepeats undoes what both terminals would otherwise do: echo a line,
 // and add a carriage return to a newline.
 func (r *Relay) withoutRepeats(output []byte) []byte {
-	modes, err := unix.IoctlGetTermios(r.outer.screen, unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(r.outer.screen, getModes)
 	if err != nil || modes.Oflag&(unix.OPOST|unix.ONLCR) != unix.OPOST|unix.ONLCR {
 		return output
 	}

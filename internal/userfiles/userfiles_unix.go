@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 // Package userfiles lists, opens and writes the host's files as a sandbox under
 // a plan could. Call it with the rights of the sandbox's user.
 //
@@ -17,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -64,17 +67,8 @@ func Resolve(name string) string {
 	return filepath.Join(Resolve(filepath.Dir(name)), filepath.Base(name))
 }
 
-func open(name string, flags int, mode fs.FileMode) (*os.File, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NONBLOCK), Mode: uint64(mode), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &how)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
-	}
-	return os.NewFile(uintptr(fd), name), nil
-}
-
 func openRegular(name string, flags int, mode fs.FileMode) (*os.File, error) {
-	file, err := open(name, flags|unix.O_NOCTTY, mode)
+	file, err := hostfs.Open(name, flags|unix.O_NOCTTY, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +87,7 @@ const maxEntries = 100_000
 
 // List returns the readable entries of a directory that was judged readable.
 func (v View) List(name string) ([]client.FileEntry, error) {
-	dir, err := open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	dir, err := hostfs.Open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +123,7 @@ func typeOf(mode fs.FileMode) string {
 
 // Write adds a part to an upload that lies beside name, which was judged writable.
 func Write(name string, part client.UploadRequest) error {
-	dir, err := open(filepath.Dir(name), unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	dir, err := hostfs.Open(filepath.Dir(name), unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}

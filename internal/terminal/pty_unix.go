@@ -1,7 +1,8 @@
+//go:build linux || darwin
+
 package terminal
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -39,22 +40,6 @@ func (p *Pty) Resize(rows, columns uint16) error {
 // WantsKeys reports whether a program has turned off line editing or echo.
 func (p *Pty) WantsKeys() bool {
 	var modes *unix.Termios
-	err := p.control(func(fd int) (err error) { modes, err = unix.IoctlGetTermios(fd, unix.TCGETS); return })
+	err := p.control(func(fd int) (err error) { modes, err = unix.IoctlGetTermios(fd, getModes); return })
 	return err == nil && !cooked(modes)
-}
-
-// HasReader reports whether a program is blocked reading the terminal. Such a
-// program holds the line discipline's read lock, for which even an empty
-// non-blocking read fails with EAGAIN.
-func (p *Pty) HasReader() bool {
-	return errors.Is(p.control(func(fd int) error {
-		slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCGPTPEER,
-			unix.O_RDONLY|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC)
-		if errno != 0 {
-			return errno
-		}
-		defer unix.Close(int(slave))
-		_, err := unix.Read(int(slave), nil)
-		return err
-	}), unix.EAGAIN)
 }

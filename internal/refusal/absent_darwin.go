@@ -1,0 +1,7 @@
+package refusal
+
+import "github.com/tenon-project/tenon/client"
+
+// MarkAbsent has nothing to mark: on macOS a path that the host lacks is not
+// found, and so is never refused.
+func MarkAbsent([]client.Refusal, string) {}
