@@ -3,9 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/tenon-project/tenon/internal/rpc"
 )
@@ -22,6 +24,12 @@ type Session struct {
 
 // Run starts a sandbox. The caller keeps the files that it passes.
 func (c *Client) Run(ctx context.Context, req RunRequest) (*Session, error) {
+	// JSON would replace a stray byte, and so name another file.
+	for _, path := range slices.Concat([]string{req.Workspace}, req.Read, req.Write) {
+		if !utf8.ValidString(path) {
+			return nil, fmt.Errorf("%q is not UTF-8, as a path that is sent to the service must be\nhint: rename it, or name a link to it", path)
+		}
+	}
 	return c.openSession(ctx, "sandbox/run", req, append(req.Files[:], req.Handle))
 }
 

@@ -145,6 +145,8 @@ network.allow = ["localhost:%s"]
 		"the socket, with a token": {token + tenon + " config set version 1", "reach the service"},
 		"the listener":             {token + tenon + " --host " + address + " config set version 1", "inside a sandbox"},
 		"a pairing":                {tenon + " pair --profile admin", "reach the service"},
+		"a schedule":               {tenon + " schedule create later @monthly -- true", "reach the service"},
+		"a schedule, with a token": {token + tenon + " --host " + address + " schedule list", "inside a sandbox"},
 		"the configuration":        {"cat " + w.ConfigDir() + "/tenond.toml", "cat:"},
 		"a token file":             {"cat " + tokenFile, "cat:"},
 		"the client's settings":    {"touch " + w.Path("~/.config/tenon/confirmed_origins"), "touch:"},
@@ -226,4 +228,22 @@ func TestAServiceThatDoesNotAnswerIsNeverAReasonToGoEmbedded(t *testing.T) {
 	wantOutput(t, second, 1, "another tenond is using")
 	w.StopService()
 	wantOutput(t, w.Run("true"), 125, "start tenond")
+}
+
+func TestBytesThatAreNotUTF8ReachTheCommand(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		const name = "caf\xe9"
+		w.Write(name+"/"+name, "found ")
+		w.Setenv("TZ", name)
+		from := func(workspace string) harness.Result {
+			return w.RunWith([]string{"-C", workspace}, "sh", "-c", `cat "$1" && printf %s "$TZ"`, "sh", name)
+		}
+		wantOutput(t, from(w.Symlink(w.Path(name), "~/link")), 0, "found "+name)
+		if w.Mode == harness.Service {
+			wantOutput(t, from(w.Path(name)), 125, "is not UTF-8")
+			wantOutput(t, w.RunWith([]string{"--read", name}, "true"), 125, "is not UTF-8")
+		} else {
+			wantOutput(t, from(w.Path(name)), 0, "found "+name)
+		}
+	})
 }
