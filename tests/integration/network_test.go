@@ -235,3 +235,19 @@ func approveTheQuestion(t *testing.T, w *harness.World) {
 	})
 	w.Tenon("approve", questions[0].ID).OK()
 }
+
+// Container engines mask parts of /proc and refuse user namespaces. So does the
+// kernel in a chroot, with the same error as their seccomp filters give.
+func TestInsideAContainerItWorksOrSaysWhatToDo(t *testing.T) {
+	w := harness.New(t, harness.Embedded)
+	underMounts(t, w, ":", "true").OK()
+	for name, script := range map[string]string{
+		"a masked /proc":    "mount --bind /dev/null /proc/keys; mount --bind -o ro /proc/sys /proc/sys",
+		"no user namespace": fmt.Sprintf(`mount --rbind / %s; exec chroot --userspec %d:%d %[1]s env -C "$PWD" "$@"`, w.Outside, w.UID, w.GID),
+	} {
+		r := underMounts(t, w, script, "sh", "-c", "! test -e "+w.Decoy("~/notes"))
+		if r.Code != 0 && (r.Code != 125 || !strings.Contains(r.Stderr, "container") || !strings.Contains(r.Stderr, "hint:")) {
+			t.Errorf("with %s: %s", name, r)
+		}
+	}
+}

@@ -181,3 +181,33 @@ func TestPolicyKeepsHooksInTheWorkTreeFromTheSandbox(t *testing.T) {
 		w.BareSh(strings.Join(scripts, " && ")).OK()
 	})
 }
+
+func TestPolicyProtectsStartUpFilesInThePrivateHome(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		w.Sh("echo x >>~/.scratch").OK()
+		for _, name := range []string{".bashrc", ".zshrc", ".profile"} {
+			script := "echo x >>~/" + name + " || { echo x >~/draft && mv ~/draft ~/" + name + "; }"
+			policyOutputHas(t, w.Sh(script).Fails().Stderr, "files.protect @startup")
+			w.BareSh(script).OK()
+			w.Sh(script).Fails()
+		}
+	})
+}
+
+func TestPolicyGrantsOneDeviceByPath(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		// Both are the test's own copies of /dev/zero.
+		granted, other := w.Outside+"/gpu0", w.Outside+"/disk0"
+		w.AsRoot().BareSh(fmt.Sprintf("mknod -m 666 %s c 1 5 && mknod -m 666 %s c 1 5", granted, other)).OK()
+		if w.Bare("head", "-c1", granted, other).Code != 0 {
+			testenv.Missing(t, "a temporary directory that allows devices")
+		}
+		w.Policy(fmt.Sprintf("[agents.test]\nextends = 'default'\nfiles.devices = ['%s/gpu*']", w.Outside))
+		w.Sh("head -c1 " + granted + " && echo >" + granted).OK()
+		w.Run("head", "-c1", other).Fails()
+
+		w.Policy(fmt.Sprintf("[agents.test]\nextends = 'default'\nfiles.write = [%q]", w.Outside))
+		w.Run("test", "-c", other).OK()
+		w.Run("head", "-c1", other).Fails()
+	})
+}

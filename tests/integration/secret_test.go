@@ -183,3 +183,33 @@ func TestASubscriptionKeepsWorkingAcrossRuns(t *testing.T) {
 		}
 	})
 }
+
+func TestASignInFileThatTheHostReplacesStaysOutside(t *testing.T) {
+	const tokens = `{"access_token":"real-access","refresh_token":"real-refresh"}`
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		networkPolicy(w, `allow = ["svc.test"]
+			pin = { "svc.test" = "127.0.0.1" }
+			[agents.test.files]
+			write = ["~/.agent"]
+			[agents.test.secrets.subscription]
+			file = "~/.agent/auth.json"
+			hosts = ["svc.test"]
+			refresh = ["https://svc.test/token"]`)
+		w.Write("~/.agent/auth.json", tokens)
+		shell := startPipedShell(t, w)
+		shell.want(true, "cd ~/.agent && grep -q tenon-placeholder auth.json")
+
+		// An unconfined agent saves its new tokens like this.
+		w.Write("~/new.json", tokens)
+		w.BareSh("mv ~/new.json ~/.agent/auth.json && grep -q real- ~/.agent/auth.json").OK()
+		for _, script := range []string{"cat auth.json", "ln auth.json linked; cat linked", "mv auth.json moved; cat moved"} {
+			shell.want(false, script)
+		}
+		shell.want(true, "echo kept >notes && cat notes")
+		shell.stdin.Close()
+		if r := shell.Wait(); strings.Contains(r.Stdout, "real-") || !strings.Contains(r.Stderr, "replaced during the run") {
+			t.Errorf("want no token, and the reason, from %s", r)
+		}
+		w.Sh("grep -q tenon-placeholder ~/.agent/auth.json").OK()
+	})
+}
