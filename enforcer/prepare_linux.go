@@ -35,7 +35,10 @@ func Prepare(ctx context.Context, plan policy.Plan, options Options) (*Sandbox, 
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, s.Kill)()
-	if err := s.configure(plan, taskLists); err != nil {
+	// Init forks nothing before its first command, so it may move meanwhile.
+	entered := make(chan error, 1)
+	go func() { entered <- options.Cgroup.Enter(ctx, s.pid, "Tenon sandbox of agent "+plan.Agent) }()
+	if err := errors.Join(s.configure(plan, taskLists), <-entered); err != nil {
 		s.Kill()
 		close(s.gone)
 		s.Wait()

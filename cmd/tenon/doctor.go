@@ -13,8 +13,8 @@ import (
 
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/apparmor"
+	"github.com/tenon-project/tenon/internal/embedded"
 	"github.com/tenon-project/tenon/internal/engine"
-	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/internal/plaintext"
 )
 
@@ -58,8 +58,7 @@ func runChecks(ctx context.Context) ([]client.Check, error) {
 	}
 	if service == nil {
 		mode := client.Check{Name: "mode", Present: true, Detail: "embedded: you choose the policy, and own the log"}
-		features := kernel.Without(kernel.Probe(), os.Getenv("TENON_TEST_WITHOUT"))
-		return append([]client.Check{mode}, engine.CheckKernel(ctx, features)...), nil
+		return append([]client.Check{mode}, engine.CheckKernel(ctx, embedded.Features(ctx))...), nil
 	}
 	defer service.Close()
 	checks, err := service.Doctor(ctx)

@@ -19,7 +19,6 @@ import (
 	"github.com/tenon-project/tenon/internal/embedded"
 	"github.com/tenon-project/tenon/internal/explanation"
 	"github.com/tenon-project/tenon/internal/hostfs"
-	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -107,7 +106,7 @@ func explainRequest(ctx context.Context, req client.RunRequest, file string) (ex
 	if err != nil {
 		return explained, err
 	}
-	return explanation.Of(plan, kernel.Without(kernel.Probe(), os.Getenv("TENON_TEST_WITHOUT"))), nil
+	return explanation.Of(plan, embedded.Features(ctx)), nil
 }
 
 // A ruling is what a plan says of one act.

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -25,6 +24,7 @@ import (
 	"github.com/tenon-project/tenon/internal/gateway"
 	"github.com/tenon-project/tenon/internal/server"
 	"github.com/tenon-project/tenon/internal/version"
+	"github.com/tenon-project/tenon/systemd"
 )
 
 // places is where one service keeps its things. Services that share none of
@@ -60,12 +60,16 @@ func serve(ctx context.Context, where places) (err error) {
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	logger := systemd.Logger()
 
 	for _, path := range []*string{&where.configDir, &where.stateDir, &where.socket} {
 		if *path, err = filepath.Abs(*path); err != nil {
 			return err
 		}
+	}
+	listener, err := systemd.Listener(where.socket)
+	if err != nil {
+		return err
 	}
 	release, err := server.ClaimStateDir(where.stateDir)
 	if err != nil {
@@ -96,12 +100,18 @@ func serve(ctx context.Context, where places) (err error) {
 	waitForWeb := service.ServeWeb(ctx)
 	defer waitForWeb()
 	defer stop()
-	listener, err := server.ListenLocal(where.socket)
-	if err != nil {
-		return err
+	if listener == nil {
+		if listener, err = server.ListenLocal(where.socket); err != nil {
+			return err
+		}
+		defer os.Remove(where.socket)
 	}
-	defer os.Remove(where.socket)
-	go service.Follow(ctx, hangups)
+	go service.Follow(ctx)
+	go systemd.Service{Status: service.Summary, Reloads: hangups, Reload: func() {
+		if err := service.Reload(); err != nil {
+			logger.Error("reload", "error", err)
+		}
+	}}.Run(ctx)
 	var schedules sync.WaitGroup
 	schedules.Go(func() { service.RunSchedules(ctx) })
 	defer schedules.Wait()

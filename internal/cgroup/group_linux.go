@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/policy"
+	"github.com/tenon-project/tenon/systemd"
 )
 
 // A Group holds one sandbox.
@@ -21,6 +22,7 @@ type Group struct {
 	id      uint64
 	legacy  map[string]string
 	tree    *Tree
+	pending *systemd.Scope
 }
 
 // Usage is what a group has consumed so far. A figure that the host's
@@ -33,10 +35,43 @@ type Usage struct {
 // New makes a group with these limits.
 func (t *Tree) New(name string, limits policy.Limits) (*Group, error) {
 	g := &Group{tree: t, legacy: map[string]string{}}
+	if t.manager != nil {
+		g.pending = &systemd.Scope{ID: name, MemoryBytes: limits.MemoryBytes, Tasks: limits.Processes}
+		return g, nil
+	}
 	if err := t.populate(g, name, limits); err != nil {
 		return nil, errors.Join(fmt.Errorf("make the sandbox's cgroup: %w", err), g.Remove())
 	}
 	return g, nil
+}
+
+// Adopt returns the group of a sandbox that an earlier service started. If the
+// sandbox has ended since, the error may be [os.ErrNotExist].
+func (t *Tree) Adopt(name string) (*Group, error) {
+	g := &Group{tree: t, legacy: map[string]string{}}
+	for controller, parent := range t.legacy {
+		dir := filepath.Join(parent, name)
+		if _, err := os.Stat(dir); err == nil { // there is one only for a limit
+			g.legacy[controller] = dir
+		}
+	}
+	var err error
+	if t.manager != nil {
+		err = g.attach(filepath.Join(mountPoint, t.manager.ScopeGroup(name)))
+	} else if t.unified != "" {
+		err = g.attach(filepath.Join(t.unified, name))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find the sandbox's cgroup: %w", err)
+	}
+	return g, nil
+}
+
+func (g *Group) attach(dir string) error {
+	var st unix.Stat_t
+	err := unix.Stat(dir, &st)
+	g.unified, g.id = dir, st.Ino
+	return err
 }
 
 func (t *Tree) populate(g *Group, name string, limits policy.Limits) error {
@@ -45,12 +80,9 @@ func (t *Tree) populate(g *Group, name string, limits policy.Limits) error {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
-		g.unified = dir
-		var st unix.Stat_t
-		if err := unix.Stat(dir, &st); err != nil {
+		if err := g.attach(dir); err != nil {
 			return err
 		}
-		g.id = st.Ino
 	}
 	for _, limit := range []struct {
 		controller, file, legacyFile string
@@ -90,7 +122,7 @@ func (g *Group) ID() uint64 { return g.id }
 func (g *Group) LimitsProcesses() bool { return g != nil && g.tree.Processes() }
 
 // Directory opens the cgroup v2 directory, for starting a process inside it.
-// It returns nil where there is no cgroup v2.
+// It returns nil where there is no cgroup v2, and for a pending group.
 func (g *Group) Directory() (*os.File, error) {
 	if g.unified == "" {
 		return nil, nil
@@ -147,6 +179,9 @@ func counter(dir, file, prefix string) int64 {
 
 // Remove deletes a group whose processes have ended.
 func (g *Group) Remove() error {
+	if g.tree.manager != nil {
+		return nil // the manager does
+	}
 	var errs []error
 	if g.unified != "" {
 		errs = append(errs, removeOnceEmpty(g.unified))

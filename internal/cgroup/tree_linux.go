@@ -1,5 +1,5 @@
-// Package cgroup gives each of the service's sandboxes a control group, on
-// unified, hybrid and legacy hierarchies.
+// Package cgroup gives each sandbox a control group: a scope of systemd's, or
+// one of its own making on a unified, hybrid or legacy hierarchy.
 package cgroup
 
 import (
@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/systemd"
 )
 
 const mountPoint = "/sys/fs/cgroup"
@@ -20,6 +22,7 @@ type Tree struct {
 	unified     string            // its cgroup v2 directory, or ""
 	controllers []string          // enabled under unified
 	legacy      map[string]string // controller → its cgroup v1 directory
+	manager     *systemd.Manager  // if set, it makes the groups, and the tree has no directory
 }
 
 // Open makes or adopts the tree with this name, and removes the empty groups

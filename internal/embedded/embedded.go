@@ -17,7 +17,6 @@ import (
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/gateway"
-	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -58,9 +57,11 @@ func Run(ctx context.Context, rules *policy.Policy, req client.RunRequest, ready
 		return auditlog.Open(filepath.Join(state, "audit"), auditlog.Options{})
 	})
 	h.control = sync.OnceValues(func() (*control, error) { return h.listen(id) })
+	features, scopes := probe(ctx)
 	h.engine = engine.New(engine.Config{
 		Log:      h.log,
-		Features: kernel.Without(kernel.Probe(), os.Getenv("TENON_TEST_WITHOUT")),
+		Features: features,
+		Cgroups:  scopes,
 		Gateway:  gateway.InProcess{},
 		Client:   self,
 		StateDir: state,

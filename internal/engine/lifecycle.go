@@ -156,10 +156,13 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 	// Attaching the recorder can take as long as building the sandbox, and
 	// reports nothing until the command starts.
 	var recorder errgroup.Group
-	if layers.Events != kernel.ByInit {
+	watched, pending := layers.Events != kernel.ByInit, s.group.Pending()
+	if watched && !pending {
 		recorder.Go(s.startWatch)
 	}
-	s.confined, err = enforcer.Prepare(ctx, *s.plan, options)
+	if s.confined, err = enforcer.Prepare(ctx, *s.plan, options); err == nil && watched && pending {
+		err = s.startWatch()
+	}
 	return errors.Join(err, recorder.Wait())
 }
 

@@ -158,7 +158,7 @@ func TestWithNoPolicyTheServiceRefusesAndSaysWhy(t *testing.T) {
 	f.request("GET /health", "").want(t, http.StatusServiceUnavailable, "")
 	f.wantEvent(audit.KindPolicy, audit.Deny, "", "signature")
 
-	go f.Follow(t.Context(), nil)
+	go f.Follow(t.Context())
 	policytest.Install(t, f.configDir, "version = 1\nserial = 5\n[users]\n")
 	harness.Eventually(t, "the installed policy", func() bool {
 		status, _ := operator.Status(t.Context())

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -187,9 +186,9 @@ func (s *Server) Reload() error {
 	return errors.Join(policyErr, settingsErr)
 }
 
-// Follow reloads at each signal, until ctx ends. Between them it picks up a
-// policy that has been installed, which its signature makes safe to do unasked.
-func (s *Server) Follow(ctx context.Context, signals <-chan os.Signal) {
+// Follow picks up each policy that is installed until ctx ends, which its
+// signature makes safe to do unasked.
+func (s *Server) Follow(ctx context.Context) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	var seen string
@@ -197,10 +196,6 @@ func (s *Server) Follow(ctx context.Context, signals <-chan os.Signal) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-signals:
-			if err := s.Reload(); err != nil {
-				s.logger.Error("reload", "error", err)
-			}
 		case <-ticker.C:
 			// Its files arrive one by one, so they are read once they have settled.
 			now := s.policyStamp()

@@ -3,6 +3,7 @@
 package privileged
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -106,9 +107,12 @@ func attach(config *engine.Config, o Options) (parts []io.Closer) {
 		return err == nil
 	}
 
-	// Two services on one host must not sweep each other's groups.
-	name := sha256.Sum256([]byte(o.StateDir))
-	tree, err := cgroup.Open(fmt.Sprintf("%x", name[:4]))
+	tree, err := cgroup.OpenSystem(context.Background())
+	if !attached("systemd's scopes", err) {
+		// Two services on one host must not sweep each other's groups.
+		name := sha256.Sum256([]byte(o.StateDir))
+		tree, err = cgroup.Open(fmt.Sprintf("%x", name[:4]))
+	}
 	if attached("cgroups", err) {
 		config.Cgroups, parts = tree, append(parts, tree)
 	}
