@@ -5,14 +5,16 @@ GUEST = tests/vm/run -b -t 3600 -k $(KERNEL) $(if $(LSM),-l $(LSM))
 
 # These need two processors at once.
 VM_RACES := Swap|Fooled
-VM_CI := ^(TestEvents|TestLSM.*|TestCompulsoryProgramsStartOnlyInASandbox)$$
+VM_KERNEL := Events|Fexit|LSM|Compulsory|Floods|Blocking|Containment
+VM_WORK := Line|Git[^C]|GitConfig|GitCannot|Files|CallsCarriedOut|FilteredSystemCalls|RunExits|EveryProcessEnds|HostLimits
+VM_CI := ^Test(Events|LSMIsWhatRefuses|LSMAgrees|LSMHoldsAList|Compulsory|ContainmentOf(Denied|Tools|Sockets))
 
 .PHONY: test-vm test-vm-ci test-swaps
 test-vm:
 ifdef RUN
 	$(GUEST) -v -r '$(value RUN)' $(PKG)
 else
-	$(GUEST) -s '$(VM_RACES)' $(PKG)
+	$(GUEST) -r '^Test($(VM_KERNEL)|$(VM_WORK))' -s '$(VM_RACES)|TwentyThousand' $(PKG)
 	$(GUEST) -p -r '$(VM_RACES)' $(PKG)
 endif
 

@@ -28,7 +28,7 @@ const (
 	farewell = 2 * time.Second
 	// abandoned is the age from which a socket that refuses is a killed run's,
 	// and not one that is about to listen.
-	abandoned = time.Minute
+	abandoned = 5 * time.Second
 )
 
 var errNotFound = rpc.Errorf(rpc.NotFound, "not found or not yours")
@@ -158,9 +158,21 @@ func Running() ([]string, error) {
 	for _, entry := range entries {
 		if id, ok := strings.CutSuffix(entry.Name(), socketSuffix); ok {
 			ids = append(ids, id)
+		} else if dir := filepath.Join(runDir(user), entry.Name()); isAbandoned(dir) && !exists(dir+socketSuffix) {
+			os.Remove(dir) // its run was killed before it could listen
 		}
 	}
 	return ids, err
+}
+
+func isAbandoned(name string) bool {
+	info, err := os.Lstat(name)
+	return err == nil && time.Since(info.ModTime()) > abandoned
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
 }
 
 // ErrGone is the error of [Dial] for a run that has ended.
@@ -179,7 +191,7 @@ func Dial(ctx context.Context, id string) (c *client.Client, err error) {
 		return err
 	})
 	if errors.Is(err, unix.ECONNREFUSED) {
-		if info, err := os.Lstat(base + socketSuffix); err == nil && time.Since(info.ModTime()) > abandoned {
+		if isAbandoned(base + socketSuffix) {
 			os.RemoveAll(base)
 			os.Remove(base + socketSuffix)
 		}
