@@ -92,7 +92,8 @@ func (c *setup) mountsToWatch() []int {
 	var pinned []int
 	for _, m := range mounts {
 		// Nothing denied can be made in the sandbox's own file systems.
-		if slices.Contains(c.PrivateDevices, m.Device) || broker.Within(m.Path, "/proc") || broker.Within(m.Path, "/dev") {
+		isDevice := broker.Within(m.Path, "/dev") && !broker.Within(m.Path, "/dev/shm")
+		if slices.Contains(c.PrivateDevices, m.Device) || broker.Within(m.Path, "/proc") || isDevice {
 			continue
 		}
 		if !slices.ContainsFunc(rules, func(rule policy.PathRule) bool { return mayMatchWithin(rule, m.Path) }) {
