@@ -22,18 +22,6 @@ const (
 	ruleNotJudged  = "a tree that cannot be inspected"
 )
 
-// A Refusal is one act that init refused, or saw fail for the plan's sake.
-type Refusal struct {
-	Kind audit.Kind
-	// Thread, PID and PPID are ids in the sandbox's pid namespace.
-	Thread, PID, PPID int
-	Process           string
-	// Asked is the call's first path as it was passed, where init saw it.
-	Asked        string
-	Path, Target string
-	Rule         string
-}
-
 // reportedSet remembers refusals, so that a probe in a loop is told once.
 type reportedSet struct {
 	mu   sync.Mutex

@@ -13,6 +13,9 @@ type Features struct {
 	// Service is true in tenond, which alone can have the features below Root.
 	Service bool `json:"service"`
 
+	// MacOS is set on a Mac, which has none of what follows.
+	MacOS *MacOS `json:"macos,omitempty"`
+
 	// UserNamespacesOff is the setting that forbids them, if one does.
 	UserNamespacesOff Restriction `json:"user_namespaces_off,omitempty"`
 	LandlockABI       int         `json:"landlock_abi"`

@@ -66,6 +66,9 @@ func Choose(plan policy.Plan, f Features) (Layers, []Gap, error) {
 			gaps = append(gaps, Gap{Protection: check.Name, Lost: check.Lost, Remedy: check.Remedy})
 		}
 	}
+	if f.MacOS != nil {
+		return seatbeltLayers(), gaps, beyondSeatbelt(plan)
+	}
 	return layersFor(plan, f), gaps, nil
 }
 

@@ -29,6 +29,9 @@ type Check struct {
 
 // Report checks each feature that Tenon uses.
 func Report(f Features) []Check {
+	if f.MacOS != nil {
+		return f.MacOS.report()
+	}
 	const nothingStarts = "no sandbox can start"
 	inService := func(remedy string) string {
 		if !f.Service {
