@@ -22,7 +22,11 @@ func RunInitIfAsked() {
 		return
 	}
 	control := newWire(fdControl)
-	if err := runInit(control); err != nil {
+	err := runInit(control)
+	// The kernel closes init's descriptors before it ends the namespace. If one
+	// is the last of a fanotify group, every waiting open would go through.
+	_ = unix.Kill(-1, unix.SIGKILL) // ESRCH if nothing runs
+	if err != nil {
 		_, refused := errors.AsType[refusedByKernel](err)
 		_ = send(control, msgFailed, failure{Message: err.Error(), Namespaces: refused}) // the launcher may be gone
 		os.Exit(statusTenonFailed)
