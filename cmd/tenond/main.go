@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 // Command tenond is Tenon's service: it runs every user's sandboxes under the
 // organisation's signed policy, and keeps the log of what they did.
