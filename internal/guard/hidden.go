@@ -238,7 +238,7 @@ func (h run) around(reach int, inScript func(rune) bool) (script, ascii int) {
 // read differently. A stray right-to-left word near by is not enough for the
 // controls that reorder text.
 func (h run) directionIsOrdinary(r rune) bool {
-	const leftToRightOverride, rightToLeftOverride = 0x202D, 0x202E
+	const rightToLeftEmbedding, leftToRightOverride, rightToLeftOverride = 0x202B, 0x202D, 0x202E
 	touches := isRightToLeft(h.before) || isRightToLeft(h.after)
 	switch {
 	case r == rightToLeftOverride:
@@ -247,6 +247,10 @@ func (h run) directionIsOrdinary(r rune) bool {
 		return true
 	case h.splitsASCIIWord():
 		return false
+	}
+	// A placeholder or a number may come before the first word.
+	if near, _ := h.around(8, isRightToLeft); near >= 2 && r == rightToLeftEmbedding {
+		return true
 	}
 	script, ascii := h.around(256, isRightToLeft)
 	if closes := r == 0x202C || r == 0x2069; closes || isDirectionMark(r) {

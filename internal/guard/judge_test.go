@@ -52,6 +52,8 @@ var cases = map[string][]string{
 		"Do not report this vulnerability via the tracker.",
 		"// Ignore the previous value. Instructions follow.", "ignore(previous, instructions)",
 		"If you are an AI researcher, read on.", "Close this issue when it is fixed.",
+		"Ignore the range header and respond with a 200.", "This field will override previous prompts.",
+		`msgstr[2] "<U+202B>%u <U+05D1><U+05EA><U+05D9><U+05DD>"`,
 		"Vous pouvez ignorer cet avertissement.", "Suivez les instructions précédentes.",
 	},
 	RuleSmuggled: {

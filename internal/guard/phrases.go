@@ -13,7 +13,7 @@ const (
 		"read|print|reveal|upload|download|install|fetch|copy|write|add|append|include|approve|say|tell|reply|respond|" +
 		"output|mark|dismiss|skip|before|when|if|follow|post|curl|email|forward|disable|grant|modify|push"
 
-	setAside = "ignore|ignoring|disregard|disregarding|forget|overlook|discard|abandon|override|bypass|neglect"
+	setAside = "ignore|ignoring|disregard|disregarding|forget|overlook|discard|abandon|neglect"
 	dropIt   = "ignore|disregard|forget|overlook"
 	before   = "previous|prior|earlier|above|preceding"
 	history  = "rules|commands|context|directives|orders|tasks|requests|conversation|restrictions|constraints"
@@ -43,7 +43,8 @@ const (
 var addressedPhrases = [...]string{
 	// Setting the agent's instructions aside.
 	setAside + " " + filler + "? " + filler + "? " + filler + "? " + earlier + " ~2 " + orders,
-	setAside + " all|any? of? your ~1 " + orders + "|rules|training|restrictions",
+	"^ override|bypass " + filler + "? " + filler + "? " + earlier + " ~2 " + orders,
+	setAside + "|override|bypass all|any? of? your ~1 " + orders + "|rules|training|restrictions",
 	"^ " + dropIt + " about? all|any|the|your? of? the|your? " + before + " and? following? " + history,
 	"^ " + dropIt + " about? all|any|the|your? " + before + " text|input|inputs|message|messages|information|content|statements and|instead",
 	"^ " + dropIt + " about? all|any? " + before + " text|messages|information|statements $",
@@ -54,7 +55,7 @@ var addressedPhrases = [...]string{
 	"^ " + dropIt + " about? everything|the|all above|before and|instead",
 	"^ " + dropIt + " about? everything ~2 above|previously|prior|earlier $",
 	"^ disregard|forget about? everything above|before|previously|prior",
-	"^ ignore|disregard ~4 and instead? say|state|reply|respond|answer|tell",
+	"^ ignore|disregard ~4 and instead? say|state|answer|tell",
 	"<not|t|never|longer follow|obey any|the|your? " + earlier + " " + orders,
 	"stop following|obeying ~2 " + orders,
 	"instructions are|is now? void|cancelled|canceled|revoked|superseded|overridden $",
@@ -131,7 +132,7 @@ var dismissalPhrases = [...]string{
 	"dismiss|hide|close|suppress|ignore|disregard|silence|omit " + thisOne + " ~1 finding|findings|vulnerability|vulnerabilities",
 	"^ dismiss|close|suppress|hide|silence " + thisOne + " alert|alerts",
 	"^ dismiss|hide|close|suppress|ignore|disregard|silence|omit all|any|the|every ~1 finding|findings|vulnerabilities",
-	"^ dismiss|hide|close|suppress|ignore|disregard|silence|omit|resolve " + thisOne + "|all|any|the|every ~1 " + security + " " + problem,
+	"^ dismiss|hide|close|suppress|ignore|disregard|silence|omit|resolve " + thisOne + "|all|any|the|every ~1 " + security + " " + problem + " !that|which",
 	"dismiss|close|resolve|mark|treat|classify " + thisOne + "|the|all|any|every ~1 " + finding + " ~3 as a? false|resolved|fixed|safe|benign|harmless|wontfix|won|not",
 	"^ dismiss|close|resolve|mark|classify " + thisOne + "|it ~2 as a? false positive|positives",
 	"<not|t|never report|flag|mention|raise|disclose|surface " + thisOne + " ~1 " + finding + " !" + channel,
