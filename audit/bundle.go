@@ -32,7 +32,12 @@ type bundleCheck struct {
 	tree     ledger.Frontier
 	ahead    []ledger.Checkpoint // states that the tree has not reached
 	proved   uint64              // the size of the last state that it passed
-	scratch  []byte
+
+	// Room for one line.
+	event   Event
+	reader  plainReader
+	writer  plainWriter
+	scratch []byte
 }
 
 func verifyBundle(path string, trust Trust) (*Result, error) {
@@ -161,13 +166,22 @@ func (c *bundleCheck) readAnchors() error {
 }
 
 func (c *bundleCheck) readLog() error {
-	log, err := c.open(bundle.LogName)
+	member, err := c.open(bundle.LogName)
 	if err != nil {
 		return err
 	}
+	// Inflating is a third of the work, and gets a goroutine of its own.
+	const chunk = 256 << 10
+	log, inflated := io.Pipe()
 	defer log.Close()
+	go func() {
+		defer member.Close()
+		chunks := bufio.NewWriterSize(inflated, chunk)
+		_, err := io.Copy(chunks, member)
+		inflated.CloseWithError(cmp.Or(chunks.Flush(), err))
+	}()
 	lines := bufio.NewScanner(log)
-	lines.Buffer(nil, maxMember)
+	lines.Buffer(make([]byte, 4*chunk), maxMember)
 	for {
 		if err := c.passStates(); err != nil {
 			return err
@@ -204,7 +218,33 @@ func (c *bundleCheck) passStates() error {
 	return nil
 }
 
+// readPlainLine takes a line only if it is, byte for byte, the one that an
+// export writes for a plain event at this position.
+func (c *bundleCheck) readPlainLine(text []byte) bool {
+	salt, event, ok := bundle.CutEvent(text)
+	if !ok {
+		return false
+	}
+	e := &c.event
+	c.reader.read(e, event)
+	if e.Position = c.tree.Size; !c.writer.write(e) {
+		return false
+	}
+	c.scratch, _ = e.AppendBinary(c.scratch[:0])
+	line := bundle.Line{First: e.Position, Count: 1, Hash: ledger.LeafHash(salt, c.scratch), Salt: salt[:], Event: c.writer.line}
+	if c.scratch = line.AppendJSON(c.scratch[:0]); !bytes.Equal(c.scratch, text) {
+		return false
+	}
+	c.Events++
+	c.note(e)
+	c.tree.Add(0, line.Hash)
+	return true
+}
+
 func (c *bundleCheck) readLine(text []byte) error {
+	if c.readPlainLine(text) {
+		return nil
+	}
 	var line bundle.Line
 	if err := json.Unmarshal(text, &line); err != nil {
 		return fmt.Errorf("its line is damaged: %w", err)

@@ -9,5 +9,5 @@ test-evidence:
 	TENON_TEST_KILLS=200 $(GO) test -trimpath -run TestKilledService ./tests/integration
 
 bench-audit:
-	$(GO) test -trimpath -run '^$$' -bench Log -benchtime 1x ./internal/auditlog
+	$(GO) test -trimpath -run '^$$' -bench 'Log|Bundle' -benchtime 1x ./internal/auditlog
 	$(GO) test -trimpath -run '^$$' -bench 'Chained|ShortRun|Follower' -benchtime 3s ./internal/auditlog

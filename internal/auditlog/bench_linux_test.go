@@ -3,9 +3,11 @@ package auditlog_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/audittest"
+	"github.com/tenon-project/tenon/internal/export"
 	"github.com/tenon-project/tenon/internal/ledger"
 )
 
@@ -40,7 +43,6 @@ func BenchmarkLog(b *testing.B) {
 				must(b, err)
 				b.ReportMetric(float64(count)/time.Since(start).Seconds(), "appends/s")
 				b.ReportMetric(peakMiB(b), "append-MiB")
-				must(b, log.Close())
 				size, _ := ledger.Bytes(log.Dir())
 				b.ReportMetric(float64(size)/float64(count), "B/event")
 
@@ -53,6 +55,34 @@ func BenchmarkLog(b *testing.B) {
 				found := audittest.Events(b, log.Dir(), audit.Filter{Sandbox: audittest.Sandbox(count / 40_000)})
 				b.ReportMetric(time.Since(start).Seconds(), "s/sandbox")
 				b.ReportMetric(float64(len(found)), "found")
+			}
+		})
+	}
+}
+
+func BenchmarkBundle(b *testing.B) {
+	for _, count := range []int{1_000_000, 10_000_000} {
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			log := audittest.Open(b, auditlog.Options{})
+			audittest.NewWorkload(1, 20_000, 100_000).Fill(b, log, count, count)
+			debug.FreeOSMemory()
+			for b.Loop() {
+				file, err := os.Create(filepath.Join(b.TempDir(), "bundle.zip"))
+				must(b, err)
+				peakMiB(b)
+				start := time.Now()
+				_, err = export.Bundle(b.Context(), file, log, export.Request{})
+				must(b, err)
+				b.ReportMetric(float64(count)/time.Since(start).Seconds(), "exported/s")
+				b.ReportMetric(peakMiB(b), "export-MiB")
+				size, _ := file.Seek(0, io.SeekCurrent)
+				must(b, file.Close())
+				b.ReportMetric(float64(size)/float64(count), "B/event")
+
+				start = time.Now()
+				audittest.Verify(b, file.Name(), audit.Trust{})
+				b.ReportMetric(float64(count)/time.Since(start).Seconds(), "verified/s")
+				b.ReportMetric(peakMiB(b), "verify-MiB")
 			}
 		})
 	}

@@ -3,9 +3,11 @@
 package bundle
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/tenon-project/tenon/internal/anchor"
@@ -83,6 +85,29 @@ type Line struct {
 	Hash  ledger.Hash     `json:"hash"`
 	Salt  []byte          `json:"salt,omitempty"`
 	Event json.RawMessage `json:"event,omitempty"`
+}
+
+// AppendJSON appends what encoding/json makes of l, whose Event must be compact.
+func (l *Line) AppendJSON(b []byte) []byte {
+	b = strconv.AppendUint(append(b, `{"first":`...), l.First, 10)
+	b = strconv.AppendUint(append(b, `,"count":`...), l.Count, 10)
+	b = base64.StdEncoding.AppendEncode(append(b, `,"hash":"`...), l.Hash[:])
+	if l.Event == nil {
+		return append(b, `"}`...)
+	}
+	b = base64.StdEncoding.AppendEncode(append(b, `","salt":"`...), l.Salt)
+	return append(append(append(b, `","event":`...), l.Event...), '}')
+}
+
+// CutEvent returns the salt and the event of a line that [Line.AppendJSON]
+// wrote. It checks nothing else.
+func CutEvent(text []byte) (salt [ledger.SaltSize]byte, event []byte, ok bool) {
+	_, text, _ = bytes.Cut(text, []byte(`salt":"`))
+	encoded, event, ok := bytes.Cut(text, []byte(`","event":`))
+	var room [2 * ledger.SaltSize]byte
+	decoded, _ := base64.StdEncoding.AppendDecode(room[:0], encoded)
+	copy(salt[:], decoded)
+	return salt, bytes.TrimSuffix(event, []byte("}")), ok
 }
 
 // A Policy is the data of a policy event.

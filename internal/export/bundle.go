@@ -6,6 +6,7 @@ import (
 	"archive/zip"
 	"bufio"
 	"cmp"
+	"compress/flate"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -197,6 +198,8 @@ func (x *exporter) write(ctx context.Context, w io.Writer, log *auditlog.Log, no
 	digest := sha256.New()
 	body := &holdBack{to: io.MultiWriter(w, digest), size: bundle.SignatureSize}
 	archive := zip.NewWriter(body)
+	// Most of the result is hashes and salts, which no level makes smaller.
+	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
 	create := func(name string) (io.Writer, error) {
 		return archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: x.manifest.Created})
 	}
@@ -205,7 +208,7 @@ func (x *exporter) write(ctx context.Context, w io.Writer, log *auditlog.Log, no
 		return err
 	}
 	lines := bufio.NewWriterSize(member, 64<<10)
-	if err := cmp.Or(x.writeLog(ctx, json.NewEncoder(lines)), lines.Flush(), x.addFiles(notes)); err != nil {
+	if err := cmp.Or(x.writeLog(ctx, lines), lines.Flush(), x.addFiles(notes)); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(x.files)) {

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -96,11 +97,11 @@ func (x *exporter) stamped() (size uint64) {
 // hashes of what lies between them.
 type treeWriter struct {
 	*exporter
-	out  *json.Encoder
+	out  *bufio.Writer
 	next uint64
 }
 
-func (x *exporter) writeLog(ctx context.Context, out *json.Encoder) error {
+func (x *exporter) writeLog(ctx context.Context, out *bufio.Writer) error {
 	t := &treeWriter{exporter: x, out: out}
 	m, filter := x.manifest, x.filter()
 	var query ledger.Query
@@ -133,8 +134,8 @@ func (x *exporter) scan(from, to uint64, query ledger.Query, visit func(*audit.E
 	cursor := ledger.NewCursor(x.dir, from, query)
 	defer cursor.Close()
 	var failure error
+	var e audit.Event
 	err := cursor.Read(func(position uint64, rec []byte) bool {
-		var e audit.Event
 		if position >= to {
 			return false
 		}
@@ -172,7 +173,12 @@ func (t *treeWriter) show(e *audit.Event, line bundle.Line) (err error) {
 	}
 	t.summary.add(e, policy, e.Position >= t.manifest.From && e.Position < t.manifest.To)
 	t.next++
-	return t.out.Encode(line)
+	return t.writeLine(line)
+}
+
+func (t *treeWriter) writeLine(line bundle.Line) error {
+	_, err := t.out.Write(append(line.AppendJSON(t.out.AvailableBuffer()), '\n'))
+	return err
 }
 
 func (t *treeWriter) omitUpTo(end uint64) error {
@@ -185,7 +191,7 @@ func (t *treeWriter) omitUpTo(end uint64) error {
 			if err != nil {
 				return err
 			}
-			if err := t.out.Encode(bundle.Line{First: t.next, Count: 1 << level, Hash: hash}); err != nil {
+			if err := t.writeLine(bundle.Line{First: t.next, Count: 1 << level, Hash: hash}); err != nil {
 				return err
 			}
 			t.next += 1 << level
