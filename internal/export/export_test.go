@@ -27,6 +27,7 @@ import (
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/bundle"
 	"github.com/tenon-project/tenon/internal/export"
+	"github.com/tenon-project/tenon/policy"
 )
 
 var must = audittest.Must
@@ -155,6 +156,23 @@ func TestEmptyExports(t *testing.T) {
 	}
 	if _, err := export.Bundle(t.Context(), io.Discard, log, export.Request{Scope: bundle.Scope{Sandbox: "typo"}}); err == nil {
 		t.Error("a sandbox that never ran was exported")
+	}
+}
+
+func TestTheReportCountsEachRefusalOnce(t *testing.T) {
+	log := audittest.Open(t, auditlog.Options{})
+	must(t, log.Append(
+		audit.Event{Kind: audit.KindFinding, Verdict: audit.Deny, Path: "/w/planted", Rule: "guard AI-001"},
+		audit.Event{Kind: audit.KindRead, Verdict: audit.Deny, Path: "/w/planted", Rule: "read guard"},
+	))
+	for i := range 40 {
+		must(t, log.Append(audit.Event{Kind: audit.KindRead, Verdict: audit.Deny, Path: fmt.Sprint("/etc/optional", i), Rule: policy.NotMounted, Count: 2}))
+	}
+	report := string(member(t, exportTo(t, log, export.Request{}), "report.html"))
+	for _, want := range []string{"<b>81</b>refusals", "/w/planted", "/etc/optional0"} {
+		if !strings.Contains(report, want) {
+			t.Errorf("the report lacks %s", want)
+		}
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/bundle"
 	"github.com/tenon-project/tenon/internal/history"
+	"github.com/tenon-project/tenon/policy"
 )
 
 // The report's memory and length do not grow with the log.
@@ -97,14 +98,14 @@ func newSummary() *summary {
 }
 
 // add takes in an event that is in the scope, or one that only explains it.
-func (s *summary) add(e *audit.Event, policy bundle.Policy, inScope bool) {
+func (s *summary) add(e *audit.Event, loaded bundle.Policy, inScope bool) {
 	s.Events++
 	s.Kinds[e.Kind]++
 	brief := *e
 	brief.Data, brief.Args = nil, nil
 	switch e.Kind {
 	case audit.KindPolicy:
-		s.Policies.add(policyRow{brief, policy})
+		s.Policies.add(policyRow{brief, loaded})
 	case audit.KindLoss:
 		s.Lost += e.Count
 		s.Gaps.add(brief)
@@ -136,7 +137,7 @@ func (s *summary) count(e *audit.Event) {
 		t.Approved = 1
 	case e.Kind == audit.KindAnswer:
 		t.Declined = 1
-	case e.Verdict == audit.Deny && e.Kind != audit.KindAsk && e.Kind != audit.KindLoss && e.Kind != audit.KindLogState:
+	case isRefusal(e):
 		t.Refused = max(e.Count, 1)
 		if key := (refusal{e.Kind, clip(object(e)), clip(e.Rule)}); len(s.refusals) < maxRefusals || s.refusals[key] > 0 {
 			s.refusals[key] += t.Refused
@@ -167,6 +168,11 @@ func (s *summary) count(e *audit.Event) {
 	}
 }
 
+// isRefusal leaves out a question and a finding, whose outcomes are events too.
+func isRefusal(e *audit.Event) bool {
+	return e.Verdict == audit.Deny && !slices.Contains([]audit.Kind{audit.KindAsk, audit.KindFinding, audit.KindLoss, audit.KindLogState}, e.Kind)
+}
+
 func (t tally) plus(u tally) tally {
 	return tally{t.Refused + u.Refused, t.Approved + u.Approved, t.Declined + u.Declined}
 }
@@ -193,11 +199,19 @@ func (s *summary) Principals() []*principalRow {
 	})
 }
 
-// TopRefusals returns what was refused most.
-func (s *summary) TopRefusals() []refusalRow {
+// TopRefusals returns what a rule refused most.
+func (s *summary) TopRefusals() []refusalRow { return s.mostRefused(false) }
+
+// TopHidden returns the hidden paths that were asked for most. Programs probe
+// for so many that they would crowd out the other refusals.
+func (s *summary) TopHidden() []refusalRow { return s.mostRefused(true) }
+
+func (s *summary) mostRefused(hidden bool) []refusalRow {
 	var rows []refusalRow
 	for key, count := range s.refusals {
-		rows = append(rows, refusalRow{key, count})
+		if hidden == (key.Rule == policy.NotMounted) {
+			rows = append(rows, refusalRow{key, count})
+		}
 	}
 	slices.SortFunc(rows, func(a, b refusalRow) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Object, b.Object), cmp.Compare(a.Kind, b.Kind))
