@@ -110,6 +110,36 @@ users.eve = { uid = %d, permission_profiles = ["auditor"] }`, w.UID, other.UID, 
 	other.Tenon("audit", "log", "--dir", w.LogDir()).Fails()
 }
 
+func TestAnAuthorityThatIsDownStopsNoSandbox(t *testing.T) {
+	w := harness.New(t, harness.Service)
+	authority := audittest.StartAuthority(t, "test")
+	authority.Down.Store(true)
+	w.ServiceConfig(fmt.Sprintf("[audit]\nanchor_interval = \"1s\"\n[[audit.authorities]]\nurl = %q\nroot = %q\n", authority.URL, authority.Root))
+	w.Run("true").OK()
+	wantInOutput(t, w.Service().Stderr(), strings.TrimSpace(w.Tenon("audit", "key").OK()))
+	w.Settled()
+	doctor := func() string { return w.Tenon("doctor").OK() }
+	harness.Eventually(t, "the doctor to see the outage", func() bool { return strings.Contains(doctor(), "not anchored") })
+	wantInOutput(t, doctor(), "events behind since")
+
+	authority.Down.Store(false)
+	harness.Eventually(t, "the stamps to catch up", func() bool { return !strings.Contains(doctor(), "not anchored") })
+	w.WaitEvent(func(e audit.Event) bool { return e.Kind == audit.KindAnchor })
+}
+
+func TestAnExportHoldsThePolicyAndEachPlan(t *testing.T) {
+	w := harness.New(t, harness.Service)
+	w.Policy("[agents.test]\nextends = \"default\"\nfiles.deny = [\"ledger.xlsx\"]\n")
+	w.Run("true").OK()
+	w.Settled()
+	root := w.AsRoot()
+	root.Tenon("audit", "export", "-o", "all.zip").OK()
+	root.BareSh(`python3 -m zipfile -e all.zip all && cd all && policy=$(ls -v policies/*.toml | tail -1) &&
+		cmp "$policy" ` + w.ConfigDir() + `/policy.toml && ssh-keygen -Y check-novalidate -n tenon-policy -s "$policy.sig" <"$policy"`).OK()
+	wantInOutput(t, root.BareSh(`grep '"kind":"start"' all/log.jsonl`).OK(), "ledger.xlsx", `"protections"`)
+	wantInOutput(t, w.Read("all/report.html"), "in force", "Landlock")
+}
+
 const makeFilesForEver = `i=0; while :; do i=$((i+1)); : >made-$i; done`
 
 func TestKilledService(t *testing.T) {
