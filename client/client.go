@@ -17,7 +17,7 @@ import (
 )
 
 // DefaultSocket is where a packaged service listens.
-const DefaultSocket = "/run/tenon/tenond.sock"
+const DefaultSocket = runDir + "/tenon/tenond.sock"
 
 // Protocol is the version of the API that this package speaks.
 const Protocol = 1

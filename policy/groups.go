@@ -14,33 +14,33 @@ const (
 )
 
 func systemPaths() []string {
-	return []string{
+	return append(platformMembers(groupSystem),
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc",
 		"/sys/devices/system/cpu", "/var/lib/ca-certificates", "/var/cache/fontconfig",
 		"/nix/store", "/gnu/store", "/run/current-system",
-	}
+	)
 }
 
 // systemSecrets are denied wherever @system is read, since root can run a
 // sandbox too.
 func systemSecrets() []string {
-	return []string{
+	return append(platformSystemSecrets(),
 		"/etc/shadow*", "/etc/gshadow*", "/etc/security/opasswd", "/etc/sudoers*", "/etc/krb5.keytab",
 		"/etc/ssh/ssh_host_*_key", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt",
 		"/etc/apt/auth.conf*", "/etc/NetworkManager/system-connections", "/etc/wireguard",
 		"/etc/kubernetes", "/etc/rancher", "/etc/credstore*",
-	}
+	)
 }
 
 // toolchainPaths are trees that hold programs and no data of the user's.
 func toolchainPaths() []string {
-	return []string{
+	return append(platformMembers(groupToolchains),
 		"/opt", "/home/linuxbrew/.linuxbrew", "$GOROOT", "$JAVA_HOME", "$RUSTUP_HOME", "$CARGO_HOME/bin",
 		"$PYENV_ROOT", "$NVM_DIR", "~/sdk", "~/.asdf", "~/.rbenv", "~/.rvm", "~/.nodenv", "~/.goenv", "~/.volta",
 		"~/.sdkman/candidates", "~/.ghcup", "~/.opam", "~/.elan", "~/.bun/bin", "~/.bun/install/global", "~/.deno/bin",
 		"~/.local/pipx", "$XDG_DATA_HOME/pipx", "$XDG_DATA_HOME/uv/python", "$XDG_DATA_HOME/uv/tools",
 		"$XDG_DATA_HOME/mise", "$XDG_DATA_HOME/fnm", "~/.tool-versions", "~/.terminfo",
-	}
+	)
 }
 
 // toolchainSettings are shown only while they hold no credential.
@@ -99,7 +99,7 @@ func secretMembers() []member {
 		{pattern: "**/*key.pem", except: public, exact: true},
 		{pattern: "**/*.pem", except: append(public[:10:10], "**/ca.pem", "**/*-ca.pem", "**/*root.pem", "**/*cert.pem", "**/*chain.pem", "**/*bundle.pem"), exact: true},
 		{pattern: "~/.ssh/*", except: []string{"*.pub", "known_hosts*", "config"}},
-	}, members(
+	}, members(append(platformMembers(groupSecrets),
 		"~/.gnupg", "~/.aws", "~/.azure", "~/.kube", "~/.docker/config.json", "~/.netrc", "~/.npmrc", "~/.pypirc", "~/.pgpass",
 		"~/.git-credentials", "~/.password-store", "~/.vault-token", "~/.terraform.d", "~/.gem/credentials",
 		"~/.m2/settings.xml", "~/.gradle/gradle.properties", "~/.mozilla", "~/.thunderbird", "~/.pki", "~/.*_history",
@@ -110,7 +110,7 @@ func secretMembers() []member {
 		"$XDG_CACHE_HOME/huggingface/token", "$CLAUDE_CONFIG_DIR/.credentials.json", "$CODEX_HOME/auth.json",
 		"$COPILOT_HOME/config.json", "$COPILOT_HOME/mcp-oauth-config", "$COPILOT_HOME/mcp-secrets",
 		"~/.gemini/oauth_creds.json", "~/.gemini/mcp-oauth-tokens.json", "$XDG_DATA_HOME/opencode/auth.json", "~/.aider/oauth-keys.env",
-	)...)
+	)...)...)
 }
 
 // protectMembers lists the files that the host runs without being asked. In a
@@ -121,13 +121,13 @@ func protectMembers(group string) []member {
 	case groupGit:
 		return members("~/.gitconfig", "$XDG_CONFIG_HOME/git/config", ".pre-commit-config.yaml", "lefthook.yml", "lefthook-local.yml")
 	case groupStartup:
-		return members(
+		return members(append(platformMembers(groupStartup),
 			".envrc", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".profile", ".zshrc", ".zshenv", ".zprofile",
 			"~/.envrc", "~/.bashrc", "~/.bash_profile", "~/.bash_login", "~/.bash_logout", "~/.bash_aliases", "~/.profile",
 			"~/.zshrc", "~/.zshenv", "~/.zprofile", "~/.zlogin", "~/.zlogout", "~/.xprofile", "~/.direnvrc", "~/.ssh/config",
 			"$XDG_CONFIG_HOME/fish", "$XDG_CONFIG_HOME/direnv", "$XDG_DATA_HOME/direnv", "$XDG_CONFIG_HOME/autostart",
 			"$XDG_CONFIG_HOME/systemd", "$XDG_CONFIG_HOME/environment.d",
-		)
+		)...)
 	case groupEditors:
 		return members(
 			".vscode/tasks.json", ".vscode/settings.json", ".vscode/launch.json", ".vscode/mcp.json", ".idea",

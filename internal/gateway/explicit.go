@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/tenon-project/tenon/audit"
@@ -20,6 +19,11 @@ func (s *session) serveProxyClient(c *connection) {
 	in := bufio.NewReader(c.client)
 	if _, err := in.Peek(1); err != nil {
 		return
+	}
+	if s.ClientLogin != "" {
+		if in = demandLogin(c.client, in, s.ClientLogin); in == nil {
+			return
+		}
 	}
 	to, replay, err := readProxyRequest(in)
 	if err != nil {
@@ -34,11 +38,8 @@ func (s *session) serveProxyClient(c *connection) {
 
 	established := []byte("HTTP/1.1 200 Connection established\r\n\r\n")
 	if replay != nil {
-		// All that is pending must sit in one buffer, since splicing bypasses it.
 		buffered, _ := in.Peek(in.Buffered())
-		replay, established = append(replay, buffered...), nil
-		in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(replay), c.client), len(replay)+4096)
-		_, _ = in.Peek(len(replay))
+		in, established = pending(append(replay, buffered...), c.client), nil
 	}
 	if err := s.connect(c, in, established); err != nil {
 		status := http.StatusBadGateway

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 // Package gateway is a sandbox's only way to the network.
 //

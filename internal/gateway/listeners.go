@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
@@ -87,7 +87,7 @@ func (l *listeners) publish() error {
 // outbound serves a connection by the address that the sandbox dialled.
 func (l *listeners) outbound(client *net.TCPConn) {
 	local, _ := client.LocalAddr().(*net.TCPAddr)
-	if at := local.AddrPort(); at == inside.ExplicitProxy() && l.s.Network.ExplicitProxy {
+	if at := local.AddrPort(); inside.OnHost || at == inside.ExplicitProxy() && l.s.Network.ExplicitProxy {
 		l.s.spawn(client, destination{}, false, l.s.serveProxyClient)
 	} else {
 		l.s.spawn(client, l.destinationAt(at), false, l.s.serveTransparent)
@@ -195,7 +195,7 @@ func acceptWaiting(listener *net.TCPListener, serve func(*net.TCPConn)) {
 	}
 	_ = raw.Control(func(listening uintptr) {
 		for range unix.SOMAXCONN {
-			fd, _, err := unix.Accept4(int(listening), unix.SOCK_CLOEXEC)
+			fd, err := inside.Accept(int(listening))
 			if err != nil {
 				return
 			}

@@ -1,9 +1,10 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -48,6 +49,8 @@ type config struct {
 	Proxy       upstreamProxy
 	Credentials []credential
 	Authority   *authorityKeys
+	// ClientLogin, if set, is the user:password that the explicit proxy demands.
+	ClientLogin string `json:",omitempty"`
 }
 
 // A credential is a secret of the plan whose hosts the gateway intercepts.
@@ -81,8 +84,12 @@ func Prepare(plan policy.Plan, sources Sources) (*Prepared, error) {
 	if len(trusted) > 1 {
 		p.trust(plan, trusted, sources)
 	}
-	if plan.Network.ExplicitProxy {
+	if plan.Network.ExplicitProxy || inside.OnHost {
 		proxy, direct := "http://"+inside.ExplicitProxy().String(), "localhost,127.0.0.1,::1"
+		if inside.OnHost { // where any process can reach the port, and localhost is the host's
+			p.config.ClientLogin = "tenon:" + rand.Text()
+			proxy, direct = "http://"+p.config.ClientLogin+"@"+inside.ExplicitProxy().String(), ""
+		}
 		p.Env = append(p.Env, "HTTP_PROXY="+proxy, "http_proxy="+proxy, "HTTPS_PROXY="+proxy, "https_proxy="+proxy,
 			"NO_PROXY="+direct, "no_proxy="+direct, "NODE_USE_ENV_PROXY=1")
 	}

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
@@ -134,6 +134,9 @@ func startSession(c config, linkFile *os.File, hooks Hooks, signIns signInStore,
 	s.secrets = newInterceptor(s, signIns)
 	// Fixed listeners come first, since a name's own must not collide with them.
 	s.listeners.serveFixed(greeting.Fixed)
+	if inside.OnHost {
+		return s, nil
+	}
 	s.startResolver(greeting)
 	if err := s.listeners.publish(); err != nil {
 		s.Close()

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -35,14 +36,12 @@ type UserFiles struct {
 // file is kept.
 func OwnFiles() UserFiles { return UserFiles{Read: readOwnFile, Write: replaceOwnFile} }
 
-func openOwnFile(path string, access uint64) (*os.File, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: access | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+func openOwnFile(path string, access int) (*os.File, error) {
+	file, err := hostfs.Open(path, access, 0)
 	if errors.Is(err, unix.ELOOP) {
 		return nil, fmt.Errorf("%s is reached through a symbolic link\nhint: put the file itself there, or name its real path in the policy", path)
-	} else if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return os.NewFile(uintptr(fd), path), nil
+	return file, err
 }
 
 func readOwnFile(path string) ([]byte, error) {

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 // Package inside is the gateway's foothold in a sandbox's network namespace.
 //
@@ -19,7 +19,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 
@@ -31,37 +30,6 @@ const (
 	// maxSockets is the most that the kernel passes in one message.
 	maxSockets = 253
 )
-
-// Resolver is the address of the sandbox's name server and explicit proxy.
-func Resolver() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 53}) }
-
-// StandIns holds the addresses that stand for allowed names.
-func StandIns() netip.Prefix { return netip.PrefixFrom(netip.AddrFrom4([4]byte{127, 64, 0, 0}), 10) }
-
-// clientAddress is the source of every connection to a stand-in, which lets
-// one raw socket see those connections and no others.
-func clientAddress() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 54}) }
-
-// Serve answers the gateway until it hangs up. It needs no capability.
-func Serve(link *os.File) {
-	defer link.Close()
-	fd := int(link.Fd())
-	for family := make([]byte, 1); ; {
-		if n, err := link.Read(family); n == 0 || err != nil {
-			return
-		}
-		socket, err := newSocket(family[0])
-		if errno, failed := errors.AsType[unix.Errno](err); failed {
-			err = send(fd, byte(errno))
-		} else {
-			err = send(fd, 0, socket)
-			unix.Close(socket)
-		}
-		if err != nil {
-			return
-		}
-	}
-}
 
 func send(link int, status byte, sockets ...int) error {
 	var rights []byte
@@ -136,7 +104,7 @@ func (l *Link) greeting() (g Greeting, err error) {
 			break
 		}
 	}
-	if err != nil {
+	if err != nil || OnHost {
 		return g, err
 	}
 	if len(first.sockets) < 2 {
@@ -195,62 +163,9 @@ func (l *Link) Gone() <-chan struct{} { return l.gone }
 // Close hangs up, and unblocks the other methods.
 func (l *Link) Close() error { return l.conn.Close() }
 
-// socket returns a new, non-blocking TCP socket in the namespace.
-func (l *Link) socket(addr netip.Addr) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, err := l.conn.Write([]byte{familyOf(addr)}); err != nil {
-		return -1, err
-	}
-	r, open := <-l.replies
-	switch {
-	case !open:
-		return -1, net.ErrClosed
-	case len(r.sockets) == 1:
-		return r.sockets[0], nil
-	case r.status != 0:
-		return -1, unix.Errno(r.status)
-	}
-	closeAll(r.sockets)
-	return -1, unix.EMFILE // the kernel drops what the receiver has no room for
-}
-
-// Listen listens at an address in the namespace.
-func (l *Link) Listen(at netip.AddrPort) (*net.TCPListener, error) {
-	fd, err := l.socket(at.Addr())
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), at.String())
-	defer file.Close()
-	if err := listen(fd, at); err != nil {
-		return nil, err
-	}
-	return tcpListener(file)
-}
-
 func tcpListener(file *os.File) (*net.TCPListener, error) {
 	listener, err := net.FileListener(file)
 	tcp, ok := listener.(*net.TCPListener)
-	if !ok {
-		return nil, errors.Join(unix.EPROTOTYPE, err)
-	}
-	return tcp, nil
-}
-
-// Dial connects to a server in the namespace.
-func (l *Link) Dial(to netip.AddrPort) (*net.TCPConn, error) {
-	fd, err := l.socket(to.Addr())
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fd), to.String())
-	defer file.Close()
-	if err := connect(file, to); err != nil {
-		return nil, err
-	}
-	conn, err := net.FileConn(file)
-	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return nil, errors.Join(unix.EPROTOTYPE, err)
 	}

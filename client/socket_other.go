@@ -1,0 +1,5 @@
+//go:build !darwin
+
+package client
+
+const runDir = "/run"
