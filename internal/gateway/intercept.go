@@ -244,7 +244,7 @@ func (e *exchange) checkRequest(r *http.Request) error {
 // apply puts one credential in r, and adds what must not come back to hidden.
 // For a token refresh it wraps transport.
 func (e *exchange) apply(c credential, r *http.Request, hidden *masker, transport *http.RoundTripper) (used bool, err error) {
-	value, stands := c.Value, placeholder(c.Name)
+	value, stands := c.Value, c.placeholder()
 	hidden.add(value)
 	// Without TLS a value is sent only to a server on this machine.
 	usable := e.usable(c) && (e.scheme == "https" || e.s.dialer.onLoopback(e.to))

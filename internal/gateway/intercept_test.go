@@ -88,6 +88,17 @@ func TestTheRealValueGoesInTheNamedHeaderOnly(t *testing.T) {
 	}
 }
 
+func TestAPlaceholderKeepsItsIssuersMark(t *testing.T) {
+	f, seen := withSecret(t, apiSecret(), func(http.ResponseWriter, *http.Request) {})
+	f.sources.Env = []string{"API_KEY=github_pat_" + realKey}
+	f.start()
+	stands := getenv(f.prepared.Env, "API_KEY")
+	fetch(t, f.client(true), "GET", "https://api.test/", "", "Authorization", "token "+stands)
+	if got := last(seen, "Authorization"); stands != "github_pat_"+placeholder("api") || got != "token github_pat_"+realKey {
+		t.Errorf("the sandbox holds %q, and the server saw %q", stands, got)
+	}
+}
+
 func TestAnEchoedValueIsMasked(t *testing.T) {
 	f, _ := withSecret(t, apiSecret(), func(w http.ResponseWriter, r *http.Request) {
 		echo := r.Header.Get("Authorization")

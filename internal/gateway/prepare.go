@@ -107,7 +107,7 @@ func (p *Prepared) addSecret(plan policy.Plan, secret policy.Secret, sources Sou
 		return err
 	}
 	if c.Value != "" && secret.Env != "" {
-		p.Env = append(p.Env, secret.Env+"="+placeholder(secret.Name))
+		p.Env = append(p.Env, secret.Env+"="+c.placeholder())
 	}
 	if c.Value != "" || c.SignIn || len(secret.Requests) > 0 {
 		p.config.Credentials = append(p.config.Credentials, c)
@@ -140,6 +140,20 @@ func secretValue(secret policy.Secret, sources Sources) (string, error) {
 func placeholder(name string) string {
 	sum := sha256.Sum256([]byte(name))
 	return "tenon-placeholder-" + hex.EncodeToString(sum[:13])
+}
+
+// placeholder starts as the value does, if that is with its issuer's public
+// mark: clients go by it, and Copilot ignores a token that lacks one.
+func (c credential) placeholder() string {
+	for _, mark := range [...]string{
+		"github_pat_", "gho_", "ghp_", "ghs_", "ghu_", "glpat-", "hf_", "npm_", "pypi-", "xoxb-", "xoxp-",
+		"sk-ant-api03-", "sk-ant-oat01-", "sk-or-v1-", "sk-proj-", "sk_live_", "sk_test_", "sk-", "AIza",
+	} {
+		if strings.HasPrefix(c.Value, mark) {
+			return mark + placeholder(c.Name)
+		}
+	}
+	return placeholder(c.Name)
 }
 
 func getenv(env []string, name string) string {
