@@ -19,6 +19,10 @@ var systemProbes = []string{
 	"/run/nscd", "/var/run/nscd", "/run/systemd", "/run/utmp", "/var/run/utmp", "/run/.containerenv",
 }
 
+// scratchProbes start the names of trees that tools make leaf first. The first
+// try fails in the sandbox's empty /tmp, and the tool then makes the parents.
+var scratchProbes = []string{"/tmp/node-compile-cache/", "/tmp/claude-", "/tmp/pytest-of-"}
+
 // homeProbes are the start-up and history files of shells and editors.
 var homeProbes = []string{
 	".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_history", ".bash_completion",
@@ -48,6 +52,7 @@ func isRoutine(e *audit.Event, plan *policy.Plan) bool {
 		return e.Rule == policy.ReadOnly && strings.Contains(e.Path, "/__pycache__") || e.Detail == LookUp
 	}
 	if slices.ContainsFunc(systemProbes, func(dir string) bool { return under(e.Path, dir) }) ||
+		e.Kind == audit.KindCreate && slices.ContainsFunc(scratchProbes, func(start string) bool { return strings.HasPrefix(e.Path, start) }) ||
 		slices.ContainsFunc(homeProbes, func(name string) bool { return under(e.Path, path.Join(plan.Home, name)) }) {
 		return true
 	}

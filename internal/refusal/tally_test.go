@@ -31,6 +31,15 @@ func TestWhatIsRoutine(t *testing.T) {
 	}
 }
 
+func TestMakingAToolsScratchTreeIsRoutine(t *testing.T) {
+	routine := func(kind audit.Kind, path string) bool {
+		return isRoutine(refused(kind, path, policy.NotMounted), testPlan)
+	}
+	if !routine(audit.KindCreate, "/tmp/node-compile-cache/v24") || routine(audit.KindRead, "/tmp/claude-1000/notes") || routine(audit.KindCreate, "/tmp/shared/out") {
+		t.Error("want only the first to be routine")
+	}
+}
+
 func TestAFloodOfProbesHidesNoRefusal(t *testing.T) {
 	tally := NewTally(testPlan)
 	for i := range 3 * perClass {
