@@ -67,6 +67,9 @@ func checkText(text []byte) error {
 		if number++; !utf8.Valid(line) {
 			return fmt.Errorf("line %d: it is not UTF-8\nhint: save the file as UTF-8", number)
 		}
+		if bytes.ContainsRune(bytes.TrimRight(line, "\r\n"), '\r') {
+			return fmt.Errorf("line %d: it ends in a carriage return alone\nhint: save the file with LF or CRLF line ends", number)
+		}
 	}
 	return nil
 }

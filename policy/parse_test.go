@@ -66,6 +66,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"version = 1\n[require]\nbpf = true":                         {"line 3", `"bpf-lsm"`},
 		"version = 1\n[agents.\"../x\"]":                             {"line 2", "not an agent's name"},
 		"version = 1\n# caf\xe9":                                     {"line 2", "not UTF-8"},
+		"# Ours.\rversion = 1\r":                                     {"line 1", "LF or CRLF"},
 		"\xff\xfev\x00":                                              {"UTF-16"},
 		head + "extends = “default”":                                 {"line 3", "curly quote"},
 		head + "extends = \"deflt\"":                                 {"line 3", `nearest is "default"`},
