@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenon-project/tenon/internal/guard"
+	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -23,7 +24,7 @@ const maxFileSize = 4 << 20
 // else the agent's in the signed policy in configDir, else the built-in ones.
 // The plan holds only what [guard.NewJudge] needs, and is empty beside an error.
 func Find(configDir, agent, dir string) (policy.Plan, error) {
-	if data, err := read(guard.SettingsPath); err == nil {
+	if data, err := read(kernel.Inside(guard.SettingsPath)); err == nil {
 		return guard.ParseSettings(data)
 	}
 	name := filepath.Join(configDir, "policy.toml")
