@@ -1,6 +1,8 @@
 package enforcer
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/internal/guard"
@@ -14,7 +16,7 @@ const initName = "tenon-init"
 // The descriptors that init starts with. Any after these it only holds.
 const (
 	fdControl = 3 + iota
-	fdRefusals
+	fdLifeline
 	fdNetwork
 	fdTaskLists // as many as setup counts
 )
@@ -52,6 +54,16 @@ type startRequest struct {
 	Passed   [3]bool
 	Terminal *WindowSize
 	Modes    *unix.Termios
+	// A file for the exit record follows the streams if Grace is set, and then
+	// the tether.
+	Grace    time.Duration
+	Tethered bool
+}
+
+type rejoinRequest struct {
+	Version int
+	// Commands are the process ids of those that the launcher waits for.
+	Commands []int
 }
 
 type startReply struct {
@@ -69,6 +81,8 @@ type signalRequest struct {
 type statusReport struct {
 	PID    int
 	Status Status
+	// Recorded is set, in place of Status, for one that ended earlier.
+	Recorded bool
 }
 
 type findingReport struct {

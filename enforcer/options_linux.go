@@ -39,7 +39,7 @@ type Options struct {
 	Refused func(Refusal)
 	// Found, if set, turns the read guard on. It may block, is called
 	// concurrently, and returns whether the open may go ahead. When the guard
-	// only observes, the open does not wait for it.
+	// only observes, the open does not wait for it, and refusals do.
 	Found func(Finding) bool
 }
 
@@ -65,6 +65,12 @@ type Command struct {
 	// Terminal asks for a new pty of this size, with Modes if they are set.
 	Terminal *WindowSize
 	Modes    *unix.Termios
+	// Grace is how long the command may run on while no launcher holds the
+	// sandbox: see [Hold]. With zero it ends with its launcher.
+	Grace time.Duration
+	// Tether, if set, is a non-blocking packet socket to the command's client,
+	// with whose end the command is killed.
+	Tether *os.File
 }
 
 // A WindowSize is a terminal's size in characters.
@@ -78,7 +84,19 @@ type Status struct {
 	// CPU and PeakMemory cover every process, when the first command ends.
 	CPU        time.Duration
 	PeakMemory int64
+	// Lost is set if init killed the command.
+	Lost Loss
 }
+
+// A Loss says whose absence ended a command.
+type Loss int
+
+// The kinds of [Loss].
+const (
+	NoLoss Loss = iota
+	ClientLost
+	LauncherLost
+)
 
 // An ExecError means that a command's program could not be run.
 type ExecError struct {

@@ -64,7 +64,7 @@ func (s *Sandbox) launch() (int, error) {
 	}
 	err := errors.Join(unix.SetNonblock(ours[0], true), unix.SetNonblock(ours[1], true))
 	s.control, s.network = newWire(ours[0]), os.NewFile(uintptr(ours[2]), "sandbox network")
-	s.refusals = &refusalReader{wire: newWire(ours[1]), deliver: s.options.Refused}
+	s.refusals = s.newRefusalReader(ours[1])
 	if err != nil {
 		return 0, err
 	}

@@ -14,6 +14,7 @@ type Process struct {
 	sandbox  *Sandbox
 	pid      int
 	terminal *os.File
+	record   *os.File // where init leaves its end, if it has a grace
 	stops    chan Status
 	ended    chan struct{}
 	status   Status // set before ended is closed
@@ -25,14 +26,55 @@ func (s *Sandbox) Start(command Command) (*Process, error) {
 	if len(command.Args) == 0 {
 		return nil, errors.New("no command to run")
 	}
-	request := startRequest{Args: command.Args, Env: command.Env, Umask: command.Umask, Terminal: command.Terminal, Modes: command.Modes}
+	request := startRequest{
+		Args: command.Args, Env: command.Env, Umask: command.Umask, Terminal: command.Terminal, Modes: command.Modes,
+		Grace: command.Grace, Tethered: command.Tether != nil,
+	}
 	var streams []int
 	for i, file := range command.Stdio {
 		if request.Passed[i] = file != nil; file != nil {
 			streams = append(streams, descriptor(file))
 		}
 	}
-	return s.ask(func() error { return send(s.control, msgStart, request, streams...) })
+	var record *os.File
+	if command.Grace != 0 {
+		fd, err := unix.MemfdCreate("exit record", unix.MFD_CLOEXEC)
+		if err != nil {
+			return nil, fmt.Errorf("make the command's exit record: %w", err)
+		}
+		record, streams = os.NewFile(uintptr(fd), "exit record"), append(streams, fd)
+	}
+	if command.Tether != nil {
+		streams = append(streams, descriptor(command.Tether))
+	}
+	p, err := s.ask(func() error {
+		s.mu.Lock()
+		s.record = record
+		s.mu.Unlock()
+		return send(s.control, msgStart, request, streams...)
+	})
+	if err != nil {
+		record.Close()
+	}
+	return p, err
+}
+
+func (s *Sandbox) newProcess(pid int, record *os.File) *Process {
+	return &Process{sandbox: s, pid: pid, record: record, stops: make(chan Status, 1), ended: make(chan struct{})}
+}
+
+func (p *Process) end(status Status) {
+	p.status = status
+	close(p.ended)
+}
+
+// recorded returns the end that init left. With none, init was killed, and the
+// process with it.
+func (p *Process) recorded() (status Status, found bool) {
+	if status, found = readExit(p.record); !found {
+		status.Code = signalled + int(unix.SIGKILL)
+	}
+	return status, found
 }
 
 func (s *Sandbox) noteStart(m message) (*Process, error) {
@@ -45,12 +87,12 @@ func (s *Sandbox) noteStart(m message) (*Process, error) {
 		closeAll(m.fds)
 		return nil, err
 	}
-	p := &Process{sandbox: s, pid: started.PID, stops: make(chan Status, 1), ended: make(chan struct{})}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.newProcess(started.PID, s.record)
 	if len(m.fds) > 0 {
 		p.terminal = os.NewFile(uintptr(m.fds[0]), "sandbox terminal")
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.processes[p.pid] = p
 	return p, nil
 }
@@ -67,6 +109,7 @@ func (s *Sandbox) noteStatus(m message) error {
 	}
 	s.mu.Unlock()
 	switch {
+	case p == nil && s.resumed: // an earlier launcher's, or one that is reported twice
 	case p == nil:
 		return fmt.Errorf("init reported on process %d, which it never started", report.PID)
 	case report.Status.Stopped:
@@ -76,8 +119,10 @@ func (s *Sandbox) noteStatus(m message) error {
 		}
 	default:
 		s.refusals.sync()
-		p.status = report.Status
-		close(p.ended)
+		if report.Recorded {
+			report.Status, _ = p.recorded()
+		}
+		p.end(report.Status)
 	}
 	return nil
 }
@@ -105,15 +150,21 @@ func (p *Process) Wait() (Status, error) {
 	case <-p.ended:
 	case <-p.sandbox.gone:
 	}
+	defer p.record.Close()
 	select {
 	case <-p.ended:
 		return p.status, nil
 	default:
 	}
-	if p.sandbox.lastWords() != "" {
+	if p.sandbox.left.Load() {
+		return Status{}, ErrLeft
+	}
+	status, found := p.recorded()
+	if !found && p.sandbox.lastWords() != "" {
 		return Status{}, p.sandbox.crash(errEnded)
 	}
-	return Status{Code: signalled + int(unix.SIGKILL)}, nil
+	p.sandbox.refusals.sync()
+	return status, nil
 }
 
 // signalled is what a shell adds to a signal's number to make an exit status.

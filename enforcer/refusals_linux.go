@@ -3,17 +3,33 @@ package enforcer
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// A refusalReader delivers init's refusals. They have a socket of their own, so
-// that any goroutine can drain it without waiting behind other messages.
+// A refusalReader delivers init's refusals, and the findings that need no
+// answer. They come on the lifeline, so that any goroutine can drain them
+// without waiting behind other messages, and so that they keep for the next
+// launcher. When it is full, the call that was refused waits.
 type refusalReader struct {
 	wire    *wire
-	deliver func(Refusal)
+	deliver func(message)
 	mu      sync.Mutex // held while reading and delivering
 }
+
+func (s *Sandbox) newRefusalReader(lifeline int) *refusalReader {
+	return &refusalReader{wire: newWire(lifeline), deliver: func(m message) {
+		if m.kind == msgFinding {
+			_ = s.answerFinding(m) // one that cannot be read holds nothing up
+		} else if refusal, err := decode[Refusal](m); err == nil && s.options.Refused != nil {
+			s.options.Refused(refusal)
+		}
+	}}
+}
+
+// stop undoes start.
+func (r *refusalReader) stop() { _ = r.wire.file.SetReadDeadline(time.Unix(1, 0)) }
 
 func (r *refusalReader) start() {
 	go func() {
@@ -30,6 +46,9 @@ func (r *refusalReader) sync() (open bool) {
 		for {
 			// Asking with no room gives the size of the next packet.
 			size, _, err := unix.Recvfrom(int(fd), nil, unix.MSG_PEEK|unix.MSG_TRUNC)
+			if errors.Is(err, unix.ECONNRESET) {
+				continue // init ended before it read of a new launcher, and its packets follow
+			}
 			if err != nil || size < headerSize {
 				open = errors.Is(err, unix.EAGAIN)
 				return
@@ -38,9 +57,7 @@ func (r *refusalReader) sync() (open bool) {
 			if _, err := unix.Read(int(fd), packet); err != nil {
 				return
 			}
-			if refusal, err := decode[Refusal](message{body: packet[headerSize:]}); err == nil && r.deliver != nil {
-				r.deliver(refusal)
-			}
+			r.deliver(message{kind: messageKind(packet[0]), body: packet[headerSize:]})
 		}
 	})
 	return open

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +25,8 @@ type Sandbox struct {
 	network  *os.File
 	crashLog *os.File
 	group    *os.File // of fanotify
+	resumed  bool     // another launcher started it
+	left     atomic.Bool
 
 	asking  sync.Mutex // pairs a request with its reply
 	replies chan reply
@@ -33,6 +36,7 @@ type Sandbox struct {
 
 	mu        sync.Mutex // guards the fields below
 	pidFD     int
+	record    *os.File // for the exit of the command that is being started
 	processes map[int]*Process
 }
 
@@ -138,11 +142,13 @@ func (s *Sandbox) answerFinding(m message) error {
 	if err != nil || s.options.Found == nil {
 		return err
 	}
+	found := Finding{PID: report.PID, Process: report.Process, Path: report.Path, Verdict: report.Verdict}
+	if !report.Waits {
+		s.options.Found(found)
+		return nil
+	}
 	s.finding.Go(func() {
-		allow := s.options.Found(Finding{PID: report.PID, Process: report.Process, Path: report.Path, Verdict: report.Verdict})
-		if report.Waits {
-			_ = send(s.control, msgVerdict, verdict{Serial: report.Serial, Allow: allow}) // fails only if the opener is gone
-		}
+		_ = send(s.control, msgVerdict, verdict{Serial: report.Serial, Allow: s.options.Found(found)}) // fails only if the opener is gone
 	})
 	return nil
 }
@@ -162,11 +168,16 @@ func (s *Sandbox) lastWords() string {
 	return line
 }
 
+// Continue sends SIGCONT to every process in the sandbox.
+func (s *Sandbox) Continue() {
+	_ = send(s.control, msgSignal, signalRequest{PID: -1, Signal: int(unix.SIGCONT)}) // fails if it has ended
+}
+
 // Kill ends every process in the sandbox.
 func (s *Sandbox) Kill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pidFD >= 0 {
+	if s.pidFD >= 0 && !s.left.Load() {
 		_ = unix.PidfdSendSignal(s.pidFD, unix.SIGKILL, nil, 0) // fails only if it has ended
 	}
 }
@@ -177,12 +188,7 @@ func (s *Sandbox) Wait() {
 	s.waited.Do(func() {
 		<-s.gone
 		s.refusals.sync()
-		// The kernel lets init be reaped only when its namespace is empty.
-		for {
-			if _, err := unix.Wait4(s.pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
-				break
-			}
-		}
+		s.awaitExit()
 		s.finding.Wait()
 		s.release()
 	})
@@ -197,6 +203,8 @@ func (s *Sandbox) release() {
 	}
 	if s.control != nil {
 		s.control.file.Close()
+	}
+	if s.refusals != nil {
 		s.refusals.wire.file.Close()
 	}
 	// Closing a nil file does nothing.

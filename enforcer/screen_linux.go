@@ -1,6 +1,8 @@
 package enforcer
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,11 +22,18 @@ type screen struct {
 	holds     bool
 	judge     *guard.Judge
 	control   *wire
+	lifeline  *wire
 
 	mu      sync.Mutex // guards the fields below
 	settled map[fileVersion]struct{}
 	serial  uint64
-	waiting map[uint64]chan bool
+	waiting map[uint64]heldOpen
+}
+
+// A heldOpen waits for the launcher's verdict, however long that is away.
+type heldOpen struct {
+	report findingReport
+	answer chan bool
 }
 
 // A fileVersion changes whenever a file's content may have.
@@ -33,11 +42,11 @@ type fileVersion struct {
 	size, changed int64
 }
 
-func newScreen(plan policy.Plan, control *wire) (*screen, error) {
+func newScreen(plan policy.Plan, control, lifeline *wire) (*screen, error) {
 	judge, err := guard.NewJudge(plan)
 	return &screen{
-		workspace: plan.Workspace, holds: holdsOpens(plan.Guard), judge: judge, control: control,
-		settled: map[fileVersion]struct{}{}, waiting: map[uint64]chan bool{},
+		workspace: plan.Workspace, holds: holdsOpens(plan.Guard), judge: judge, control: control, lifeline: lifeline,
+		settled: map[fileVersion]struct{}{}, waiting: map[uint64]heldOpen{},
 	}, err
 }
 
@@ -94,15 +103,43 @@ func (s *screen) remember(version fileVersion) {
 
 func (s *screen) report(report findingReport) bool {
 	if !report.Waits {
-		_ = send(s.control, msgFinding, report) // fails only as the sandbox ends
+		_ = send(s.lifeline, msgFinding, report) // fails only as the sandbox ends
 		return true
 	}
 	answer := make(chan bool, 1)
 	s.mu.Lock()
 	s.serial++
-	report.Serial, s.waiting[s.serial] = s.serial, answer
+	report.Serial = s.serial
+	s.waiting[s.serial] = heldOpen{report, answer}
 	s.mu.Unlock()
-	return send(s.control, msgFinding, report) == nil && <-answer
+	_ = send(s.control, msgFinding, report) // if the launcher is away, the next is asked
+	return <-answer
+}
+
+// askAgain puts every held open to a new launcher. The screen may be nil.
+func (s *screen) askAgain() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	held := slices.Collect(maps.Values(s.waiting))
+	s.mu.Unlock()
+	for _, open := range held {
+		_ = send(s.control, msgFinding, open.report) // or else the one after
+	}
+}
+
+// refuseAll refuses every held open. The screen may be nil.
+func (s *screen) refuseAll() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, open := range s.waiting {
+		open.answer <- false
+	}
+	clear(s.waiting)
 }
 
 // settle passes the launcher's verdict to the open that waits for it.
@@ -110,8 +147,8 @@ func (s *screen) settle(m message) error {
 	v, err := decode[verdict](m)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if answer, ok := s.waiting[v.Serial]; ok {
-		answer <- v.Allow
+	if open, ok := s.waiting[v.Serial]; ok {
+		open.answer <- v.Allow
 		delete(s.waiting, v.Serial)
 	}
 	return err

@@ -70,12 +70,14 @@ func (s *supervisor) start(m message, forks chan<- func()) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	streams, err := s.openStreams(request, m.fds)
+	c, passed := newCommand(request, m)
+	streams, err := s.openStreams(request, passed)
 	defer streams.close()
 	if err != nil {
-		return send(s.control, msgFailed, failure{Message: err.Error()})
+		c.close()
+		answer(s, m, msgFailed, failure{Message: err.Error()})
+		return nil
 	}
-	var pid int
 	done := make(chan struct{})
 	// A collection would wait for the thread in vfork, and stop the thread that
 	// must answer its child.
@@ -83,18 +85,25 @@ func (s *supervisor) start(m message, forks chan<- func()) error {
 	program := lookPath(request.Args[0], request.Env)
 	forks <- func() {
 		defer close(done)
-		pid, err = s.fork(program, request, streams)
+		c.pid, err = s.fork(program, request, streams)
 	}
 	<-done
 	if err != nil {
-		return send(s.control, msgStarted, notStarted(request.Args[0], err))
+		c.close()
+		answer(s, m, msgStarted, notStarted(request.Args[0], err))
+		return nil
 	}
-	s.commands[pid] = true
-	if s.first == 0 {
-		s.first = pid
+	s.commands[c.pid] = c
+	if s.first.CompareAndSwap(nil, c) {
 		go s.reap()
 	}
-	return send(s.control, msgStarted, startReply{PID: pid}, streams.master...)
+	if !answer(s, m, msgStarted, startReply{PID: c.pid}, streams.master...) {
+		s.abandon(c, LauncherLost)
+	}
+	if c.tether != nil {
+		go s.followTether(c)
+	}
+	return nil
 }
 
 func (s *supervisor) fork(program string, request startRequest, streams *streams) (int, error) {

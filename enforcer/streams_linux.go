@@ -85,7 +85,7 @@ func (s *supervisor) openTerminal(request startRequest, streams *streams) (int, 
 	if err == nil && request.Modes != nil {
 		err = unix.IoctlSetTermios(slave, unix.TCSETS, request.Modes)
 	}
-	if s.first != 0 {
+	if s.first.Load() != nil {
 		streams.attributes = &syscall.SysProcAttr{Setsid: true, Setctty: request.Passed != [3]bool{true, true, true}}
 		return slave, err
 	}

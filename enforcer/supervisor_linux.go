@@ -21,33 +21,39 @@ import (
 type supervisor struct {
 	config  setup
 	control *wire
-	broker  *broker.Broker
-	screen  *screen
-	starts  chan message
+	// lifeline outlasts the control socket, if the launcher has it kept.
+	lifeline *wire
+	broker   *broker.Broker
+	screen   *screen
+	starts   chan message
+
+	// epoch goes up when a launcher leaves, which takes replying, and when one comes.
+	epoch    atomic.Uint64
+	replying sync.Mutex
+	ending   atomic.Bool // no launcher will come, or init has failed
 
 	// mu is held from a fork until its reply is sent, so that the command's end
 	// is never reported first.
 	mu       sync.Mutex
-	first    int
-	commands map[int]bool
+	commands map[int]*command
+	first    atomic.Pointer[command]
 	forking  atomic.Bool // while a new command has not reached exec
 }
 
-// supervise serves the launcher until it hangs up.
+// supervise serves launchers until the last has gone.
 func supervise(control *wire, config setup) error {
 	// A thread in vfork keeps its share of the scheduler while its child waits
 	// in exec for another thread's answer.
 	runtime.GOMAXPROCS(min(max(runtime.GOMAXPROCS(0), 2), 8))
-	s := &supervisor{config: config, control: control, starts: make(chan message), commands: map[int]bool{}}
-	refusals := newWire(fdRefusals)
+	s := &supervisor{config: config, control: control, lifeline: newWire(fdLifeline), starts: make(chan message), commands: map[int]*command{}}
 	brokerConfig := broker.Config{
 		Plan: config.Plan, Layers: config.Layers, PrivateDevices: config.PrivateDevices, BeforeExec: s.beforeExec,
 		Covered: slices.Collect(maps.Keys(config.WritableFiles)),
-		Refused: func(r broker.Refusal) { _ = send(refusals, msgRefusal, r) }, // fails only as the sandbox ends
+		Refused: func(r broker.Refusal) { _ = send(s.lifeline, msgRefusal, r) }, // fails only as the sandbox ends
 	}
 	var err error
 	if config.Screen {
-		if s.screen, err = newScreen(config.Plan, control); err != nil {
+		if s.screen, err = newScreen(config.Plan, control, s.lifeline); err != nil {
 			return err
 		}
 		brokerConfig.Screen = s.screen.passes
@@ -61,7 +67,12 @@ func supervise(control *wire, config setup) error {
 	if config.Group != 0 {
 		s.broker.Watch(config.Group)
 	}
-	return <-failed
+	err = <-failed
+	s.ending.Store(true)
+	// Init may be the last holder of the fanotify group and the BPF programs, and
+	// the kernel closes its descriptors before it kills the other processes.
+	killAll()
+	return err
 }
 
 // obey carries out the launcher's requests.
@@ -69,11 +80,15 @@ func (s *supervisor) obey() error {
 	for {
 		m, err := s.control.receive()
 		if err != nil {
-			return nil // it has gone, and the sandbox goes with it
+			if closeAll(m.fds); s.awaitLauncher() {
+				continue
+			}
+			return nil
 		}
+		m.epoch = s.epoch.Load()
 		switch m.kind {
 		case msgStart:
-			s.starts <- m
+			go func() { s.starts <- m }() // an earlier launcher's may still await a verdict
 		case msgSignal:
 			var request signalRequest
 			if request, err = decode[signalRequest](m); err == nil {
@@ -83,7 +98,7 @@ func (s *supervisor) obey() error {
 			var tools policy.Tools
 			if tools, err = decode[policy.Tools](m); err == nil {
 				s.broker.Narrow(tools)
-				err = s.control.signal(msgNarrowed)
+				_ = s.control.signal(msgNarrowed) // the next receive notices a launcher that is gone
 			}
 		case msgVerdict:
 			err = s.screen.settle(m)
@@ -106,35 +121,47 @@ func (s *supervisor) reap() {
 			continue // EINTR: the first command is a child until it is reaped below
 		}
 		s.mu.Lock()
-		known, status := s.commands[pid], statusOf(waited)
-		if !status.Stopped {
-			delete(s.commands, pid)
-		}
-		if pid == s.first && !status.Stopped {
-			s.finish(status)
+		if c := s.commands[pid]; c != nil {
+			s.noteChange(c, statusOf(waited))
 		}
 		s.mu.Unlock()
-		if known {
-			_ = send(s.control, msgStatus, statusReport{PID: pid, Status: status}) // obey notices a launcher that is gone
-		}
 	}
+}
+
+func (s *supervisor) noteChange(c *command, status Status) {
+	if s.ending.Load() {
+		return // its end is init's doing, and not its own
+	}
+	if !status.Stopped {
+		if c == s.first.Load() {
+			s.finish(c, status)
+		}
+		delete(s.commands, c.pid)
+		status = c.conclude(status)
+	}
+	s.report(c, status)
 }
 
 // finish ends all other processes before it reports, so that the launcher need
 // not wait for the kernel to take the namespaces down.
-func (s *supervisor) finish(status Status) {
-	for {
-		_ = unix.Kill(-1, unix.SIGKILL) // ESRCH once none is left
-		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
-			break
-		}
-	}
+func (s *supervisor) finish(first *command, status Status) {
+	killAll()
 	var usage unix.Rusage
 	if unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) == nil {
 		status.CPU, status.PeakMemory = time.Duration(usage.Utime.Nano()+usage.Stime.Nano()), usage.Maxrss<<10
 	}
-	_ = send(s.control, msgStatus, statusReport{PID: s.first, Status: status}) // the launcher may be gone
+	s.report(first, first.conclude(status))
 	os.Exit(0)
+}
+
+// killAll returns once init is the only process left.
+func killAll() {
+	for {
+		_ = unix.Kill(-1, unix.SIGKILL) // ESRCH once none is left
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
+			return
+		}
+	}
 }
 
 func statusOf(waited unix.WaitStatus) Status {

@@ -33,8 +33,16 @@ const (
 	msgStatus   // statusReport
 	msgNarrowed // no body
 	msgFinding  // findingReport
-	msgRefusal  // broker.Refusal, on a socket of its own
+	msgRefusal  // broker.Refusal, on the lifeline
+
+	// From a later launcher: on the lifeline with a new control socket, and
+	// then on that socket with a rejoinRequest.
+	msgRejoin
 )
+
+// wireVersion covers all that passes after the set-up, when init may be older
+// than its launcher: the framing, the kinds, the bodies and the exit record.
+const wireVersion = 1
 
 const (
 	headerSize = 5
@@ -48,6 +56,8 @@ type message struct {
 	kind messageKind
 	body []byte
 	fds  []int
+	// epoch, in init, says which launcher sent it.
+	epoch uint64
 }
 
 // decode reads a message's body. Unlike JSON, gob keeps a file name or an

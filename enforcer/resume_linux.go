@@ -1,0 +1,166 @@
+package enforcer
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Forever is the [Command.Grace] of a command that waits for its launcher
+// without limit.
+const Forever time.Duration = math.MaxInt64
+
+// ErrLeft is the error of waiting for a process after [Sandbox.Leave].
+var ErrLeft = errors.New("the sandbox was left for another launcher")
+
+// A Hold is what a later launcher needs to take up a sandbox, or one of its
+// commands. A sandbox outlives its launcher for as long as some process keeps
+// copies of the FDs of its hold, and ends when the last has closed.
+type Hold struct {
+	Version int   `json:"version"`
+	PID     int   `json:"pid"`
+	FDs     []int `json:"-"`
+}
+
+// The places in a sandbox's hold.
+const (
+	heldLifeline = iota
+	heldPidFD
+	heldCrashLog
+	heldGroup // if there is one
+)
+
+// Hold returns the sandbox's hold. The descriptors stay the sandbox's.
+func (s *Sandbox) Hold() Hold {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	fds := []int{heldLifeline: descriptor(s.refusals.wire.file), heldPidFD: s.pidFD, heldCrashLog: descriptor(s.crashLog)}
+	if s.group != nil {
+		fds = append(fds, descriptor(s.group))
+	}
+	return Hold{Version: wireVersion, PID: s.pid, FDs: fds}
+}
+
+// Hold returns the hold of a command that was started with a grace. The
+// descriptors stay the process's, and are closed when Wait reports its end.
+func (p *Process) Hold() Hold {
+	return Hold{Version: wireVersion, PID: p.pid, FDs: []int{descriptor(p.record)}}
+}
+
+// Resume takes up a sandbox that another launcher prepared, which may have
+// ended since, and returns a process for each of commands. Init ends the other
+// commands. Of the options it uses Layers, Refused and Found. It does not wait
+// for init, and owns the descriptors even if it fails.
+func Resume(sandbox Hold, commands []Hold, options Options) (*Sandbox, []*Process, error) {
+	if err := checkHolds(sandbox, commands); err != nil {
+		for _, hold := range append(slices.Clone(commands), sandbox) {
+			closeAll(hold.FDs)
+		}
+		return nil, nil, err
+	}
+	s := newSandbox(options)
+	s.resumed, s.pid, s.pidFD = true, sandbox.PID, sandbox.FDs[heldPidFD]
+	s.refusals = s.newRefusalReader(sandbox.FDs[heldLifeline])
+	s.crashLog = os.NewFile(uintptr(sandbox.FDs[heldCrashLog]), initName)
+	if len(sandbox.FDs) > heldGroup {
+		s.group = os.NewFile(uintptr(sandbox.FDs[heldGroup]), "fanotify")
+	}
+	request := rejoinRequest{Version: wireVersion}
+	var processes []*Process
+	for _, hold := range commands {
+		p := s.newProcess(hold.PID, os.NewFile(uintptr(hold.FDs[0]), "exit record"))
+		if status, ended := readExit(p.record); ended {
+			p.end(status)
+		} else {
+			s.processes[p.pid], request.Commands = p, append(request.Commands, p.pid)
+		}
+		processes = append(processes, p)
+	}
+	if err := s.rejoin(request); err != nil {
+		s.Kill()
+		s.release()
+		return nil, nil, fmt.Errorf("reach the sandbox's init: %w", err)
+	}
+	s.refusals.sync() // what init refused meanwhile comes before any end
+	go s.dispatch()
+	s.refusals.start()
+	return s, processes, nil
+}
+
+func checkHolds(sandbox Hold, commands []Hold) error {
+	for _, hold := range append([]Hold{sandbox}, commands...) {
+		if hold.Version != wireVersion {
+			return fmt.Errorf("its init speaks version %d, and this program knows only version %d", hold.Version, wireVersion)
+		}
+	}
+	if len(sandbox.FDs) < heldGroup || slices.ContainsFunc(commands, func(hold Hold) bool { return len(hold.FDs) != 1 }) {
+		return errors.New("some of its descriptors are missing")
+	}
+	return nil
+}
+
+// rejoin sends init a new control socket. The old one may have been left in the
+// middle of a message.
+func (s *Sandbox) rejoin(request rejoinRequest) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(pair[1])
+	err = unix.SetNonblock(pair[0], true)
+	s.control = newWire(pair[0])
+	if err = errors.Join(err, send(s.control, msgRejoin, request)); err != nil {
+		return err
+	}
+	// An init that has stopped reading must not hold up the launcher's start.
+	_ = s.refusals.wire.file.SetWriteDeadline(time.Now().Add(time.Second))
+	if err = s.refusals.wire.signal(msgRejoin, pair[1]); errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) {
+		return nil // init has ended, as dispatch will find
+	}
+	return err
+}
+
+// Leave lets go of a sandbox whose hold is kept, without ending it. Refusals
+// and findings that have not been delivered wait for [Resume]. Afterwards Kill
+// does nothing, and Wait must not be called.
+func (s *Sandbox) Leave() {
+	s.left.Store(true)
+	s.control.file.Close()
+	s.refusals.stop()
+}
+
+// awaitExit waits until init has gone. The kernel lets that happen only when
+// its namespace is empty.
+func (s *Sandbox) awaitExit() {
+	for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+		if s.resumed { // it is another's child
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(s.pidFD), Events: unix.POLLIN}}, -1)
+		} else {
+			_, err = unix.Wait4(s.pid, nil, 0, nil)
+		}
+	}
+}
+
+// An exitRecord is how init leaves a command's end in a file in memory, where
+// it outlasts both init and the launcher.
+type exitRecord struct{ Code, Lost, CPU, PeakMemory int64 }
+
+func writeExit(record *os.File, status Status) {
+	// Without it, the command is taken to have been killed.
+	_ = binary.Write(record, binary.NativeEndian, exitRecord{int64(status.Code), int64(status.Lost), int64(status.CPU), status.PeakMemory})
+}
+
+func readExit(record *os.File) (status Status, ended bool) {
+	var r exitRecord
+	if record == nil || binary.Read(io.NewSectionReader(record, 0, math.MaxInt64), binary.NativeEndian, &r) != nil {
+		return Status{}, false
+	}
+	return Status{Code: int(r.Code), Lost: Loss(r.Lost), CPU: time.Duration(r.CPU), PeakMemory: r.PeakMemory}, true
+}
