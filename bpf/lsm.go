@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
@@ -27,8 +28,10 @@ const probeCommand = 0x54454e4f
 // An LSM enforces plans' deny, protect and tools rules in the kernel, and
 // refuses connections to the host's Unix sockets. It is safe for concurrent use.
 type LSM struct {
-	anchor *os.File
-	spec   *ebpf.CollectionSpec
+	anchor      *os.File
+	spec        *ebpf.CollectionSpec
+	pins        *Pins
+	compulsions atomic.Uint64
 
 	mu       sync.Mutex // guards the rest
 	confined *ebpf.Map
@@ -37,7 +40,8 @@ type LSM struct {
 
 // NewLSM attaches the programs. They touch no task until [LSM.Confine] names
 // its cgroup. An error says why this kernel cannot enforce with them.
-func NewLSM() (*LSM, error) {
+func NewLSM(opts ...Option) (*LSM, error) {
+	pins := optionsOf(opts).pins
 	types := btf.NewCache()
 	if err := checkNeverSkipped(types); err != nil {
 		return nil, err
@@ -66,7 +70,7 @@ func NewLSM() (*LSM, error) {
 	}
 	defer objects.Close()
 
-	anchor, err := attachAnchored(objects.Programs)
+	anchor, err := attachAnchored(objects.Programs, pins)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +79,7 @@ func NewLSM() (*LSM, error) {
 		anchor.Close()
 		return nil, err
 	}
-	return &LSM{anchor: anchor, spec: whole, confined: objects.DetachMap("confined"), banks: banks}, nil
+	return &LSM{anchor: anchor, spec: whole, pins: pins, confined: objects.DetachMap("confined"), banks: banks}, nil
 }
 
 // checkHooksRun has a program refuse one call: without "bpf" in the kernel's
@@ -123,7 +127,7 @@ func checkNeverSkipped(cache *btf.Cache) error {
 
 // attachAnchored attaches the programs and returns one descriptor that keeps
 // them all attached: a socket with their links queued in it, never to be read.
-func attachAnchored(programs map[string]*ebpf.Program) (*os.File, error) {
+func attachAnchored(programs map[string]*ebpf.Program, pins *Pins) (*os.File, error) {
 	var links []int
 	for name, program := range programs {
 		attached, err := link.AttachLSM(link.LSMOptions{Program: program})
@@ -131,6 +135,9 @@ func attachAnchored(programs map[string]*ebpf.Program) (*os.File, error) {
 			return nil, fmt.Errorf("attach the BPF LSM program %s: %w", name, err)
 		}
 		defer attached.Close()
+		if err := pins.pin(name, attached); err != nil {
+			return nil, err
+		}
 		descriptor, ok := attached.(interface{ FD() int })
 		if !ok {
 			return nil, fmt.Errorf("the link of %s has no descriptor", name)
@@ -155,8 +162,8 @@ func attachAnchored(programs map[string]*ebpf.Program) (*os.File, error) {
 // the caller must not close it.
 func (l *LSM) Anchor() *os.File { return l.anchor }
 
-// Close lets go of the programs. They stay in force while a copy of the
-// [LSM.Anchor] is open.
+// Close lets go of the programs. They stay in force while they are pinned, or a
+// copy of the [LSM.Anchor] is open.
 func (l *LSM) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -33,12 +35,18 @@ type compulsion struct {
 	lost     *ebpf.Variable
 	verdict  audit.Verdict
 	drained  chan struct{}
+	lsm      *LSM
+	name     string // of its pins
 }
+
+// The pins of a compulsion are these, its verdict, a dash, and its number.
+const compelPin, straysPin = "compel-", "strays-"
 
 // Compel watches every task on the host that is in no sandbox of l, and emits
 // an event with the user's id when one executes a file that programs match.
 // With refuse, the exec fails with EACCES. A copy under another name is not
-// noticed. Emit is called from one goroutine, and not after Close returns.
+// noticed. Emit is called from one goroutine, and not after Close returns. A
+// pinned program outlasts a Close that follows the LSM's: see [Pins.LiftCompulsion].
 func (l *LSM) Compel(programs []policy.PathRule, refuse bool, emit func(uid uint32, event audit.Event)) (io.Closer, error) {
 	table, err := ruletable.Compile(&policy.Plan{Tools: policy.Tools{Deny: programs}})
 	if err != nil {
@@ -76,6 +84,10 @@ func (l *LSM) Compel(programs []policy.PathRule, refuse bool, emit func(uid uint
 		return nil, errors.Join(fmt.Errorf("attach the program for compulsory sandboxes: %w", err), c.strays.Close(), c.ring.Close())
 	}
 	go c.report(emit)
+	c.lsm, c.name = l, fmt.Sprintf("%s-%d", c.verdict, l.compulsions.Add(1))
+	if err := errors.Join(l.pins.pin(straysPin+c.name, c.ring), l.pins.pin(compelPin+c.name, c.attached)); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
 	return c, nil
 }
 
@@ -88,12 +100,7 @@ func (c *compulsion) report(emit func(uint32, audit.Event)) {
 		if err != nil {
 			return // flushed by Close
 		}
-		stray := record.RawSample
-		emit(binary.NativeEndian.Uint32(stray[4:]), audit.Event{
-			Time: time.Now(), Kind: audit.KindExec, Verdict: c.verdict, Rule: compulsoryRule,
-			PID: int(binary.NativeEndian.Uint32(stray)), Path: unix.ByteSliceToString(stray[strayHeader:]),
-			Detail: "started outside a sandbox",
-		})
+		emit(strayEvent(record.RawSample, c.verdict, "started outside a sandbox"))
 		var lost uint64
 		if c.lost.Get(&lost) == nil && lost > reported {
 			emit(uint32(os.Getuid()), audit.Event{Time: time.Now(), Kind: audit.KindLoss, Verdict: c.verdict, Rule: compulsoryRule, Count: int64(lost - reported)})
@@ -102,9 +109,80 @@ func (c *compulsion) report(emit func(uint32, audit.Event)) {
 	}
 }
 
+func strayEvent(stray []byte, verdict audit.Verdict, detail string) (uid uint32, event audit.Event) {
+	return binary.NativeEndian.Uint32(stray[4:]), audit.Event{
+		Time: time.Now(), Kind: audit.KindExec, Verdict: verdict, Rule: compulsoryRule,
+		PID: int(binary.NativeEndian.Uint32(stray)), Path: unix.ByteSliceToString(stray[strayHeader:]), Detail: detail,
+	}
+}
+
 // Close detaches the program, and returns after its last event.
 func (c *compulsion) Close() error {
-	err := errors.Join(c.attached.Close(), c.strays.Flush())
+	c.lsm.mu.Lock()
+	lifts := c.lsm.pins != nil && c.lsm.banks != nil
+	c.lsm.mu.Unlock()
+	var err error
+	if lifts {
+		err = errors.Join(detachPinned(c.attached), c.ring.Unpin())
+	} else {
+		err = c.attached.Close()
+	}
+	err = errors.Join(err, c.strays.Flush())
 	<-c.drained
 	return errors.Join(err, c.strays.Close(), c.ring.Close())
+}
+
+// detachPinned unpins and closes a link, and waits until the kernel has let go.
+func detachPinned(attached link.Link) error {
+	info, err := attached.Info()
+	if err = errors.Join(err, attached.Unpin(), attached.Close()); err != nil {
+		return err
+	}
+	for pause := time.Millisecond; pause < 10*time.Second; pause *= 2 {
+		lingering, err := link.NewFromID(info.ID)
+		if err != nil {
+			return nil
+		}
+		lingering.Close()
+		time.Sleep(pause)
+	}
+	return errors.New("a program stays attached, though it is unpinned")
+}
+
+// LiftCompulsion detaches what an earlier run's [LSM.Compel] left in force, which
+// knows nothing of later sandboxes, and emits the starts that it saw meanwhile.
+func (p *Pins) LiftCompulsion(emit func(uid uint32, event audit.Event)) error {
+	paths, err := filepath.Glob(p.path(compelPin + "*"))
+	for _, path := range paths {
+		err = errors.Join(err, p.lift(strings.TrimPrefix(path, p.path(compelPin)), emit))
+	}
+	return err
+}
+
+func (p *Pins) lift(name string, emit func(uint32, audit.Event)) error {
+	attached, err := link.LoadPinnedLink(p.path(compelPin+name), nil)
+	if err != nil {
+		return err
+	}
+	if err := detachPinned(attached); err != nil {
+		return err
+	}
+	ring, err := ebpf.LoadPinnedMap(p.path(straysPin+name), nil)
+	if err != nil {
+		return err
+	}
+	defer ring.Close()
+	verdict, _, _ := strings.Cut(name, "-")
+	const ringHeader = 8
+	room := int(ring.MaxEntries())
+	err = drainRing(ring, func(stray []byte) {
+		room -= 2*ringHeader + len(stray) // allowing for padding
+		emit(strayEvent(stray, audit.Verdict(verdict), "started outside a sandbox while the service was away"))
+	})
+	if room < 2*unix.PathMax {
+		emit(uint32(os.Getuid()), audit.Event{
+			Kind: audit.KindLoss, Verdict: audit.Verdict(verdict), Rule: compulsoryRule, Detail: "more starts may have found no room while the service was away",
+		})
+	}
+	return err
 }

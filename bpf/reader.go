@@ -31,11 +31,12 @@ func (r *Recorder) readRecords() {
 	defer pause.Stop()
 	for {
 		var err error
-		if touched, err = r.readBatch(&sample, touched[:0]); err != nil {
-			return
-		}
+		touched, err = r.readBatch(&sample, touched[:0])
 		for _, w := range touched {
 			w.emitBatch()
+		}
+		if err != nil {
+			return
 		}
 		clear(touched)
 		// A sandbox may have lost events, and have had none in this batch.
@@ -67,6 +68,8 @@ func (r *Recorder) readBatch(sample *ringbuf.Record, touched []*watch) ([]*watch
 			return touched, err
 		}
 		if i == 0 {
+			r.reading.Lock()
+			defer r.reading.Unlock()
 			boot = bootTime()
 		}
 		rec := parseRecord(sample.RawSample)

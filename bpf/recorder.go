@@ -27,6 +27,7 @@ const defaultLinger = 5 * time.Second
 // kernel. Its methods are safe for concurrent use.
 type Recorder struct {
 	kernel  *programs
+	pins    *Pins
 	calls   map[uint16]call
 	linger  time.Duration
 	records *ringbuf.Reader
@@ -35,21 +36,33 @@ type Recorder struct {
 	hurry   chan struct{} // cuts the reader's pause short
 	closing chan struct{}
 	readers sync.WaitGroup
+	reading sync.Mutex // held while records are given to watches
 
 	mu        sync.RWMutex
+	closed    bool
 	watches   map[uint32]*watch // by serial; nil once closed
 	serial    uint32            // the last one given out
 	freeSlots []uint32
 	sysExit   link.Link // nil while detached
+	pinned    bool      // whether sysExit is
 	detach    *time.Timer
 }
 
-// An Option changes how [NewRecorder] records.
+// An Option changes what [NewRecorder] or [NewLSM] loads.
 type Option func(*options)
 
 type options struct {
 	fexit  bool
 	linger time.Duration
+	pins   *Pins
+}
+
+func optionsOf(opts []Option) options {
+	o := options{fexit: true, linger: defaultLinger}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return o
 }
 
 // WithoutFexit records from tracepoints alone, as on a kernel with no trampolines.
@@ -57,11 +70,9 @@ func WithoutFexit() Option { return func(o *options) { o.fexit = false } }
 
 // NewRecorder loads the programs. Its error names what the kernel lacks.
 func NewRecorder(opts ...Option) (*Recorder, error) {
-	o := options{fexit: true, linger: defaultLinger}
-	for _, apply := range opts {
-		apply(&o)
-	}
+	o := optionsOf(opts)
 	r := &Recorder{
+		pins:    o.pins,
 		calls:   recordedCalls(),
 		linger:  o.linger,
 		hurry:   make(chan struct{}, 1),
@@ -87,6 +98,9 @@ func NewRecorder(opts ...Option) (*Recorder, error) {
 }
 
 func (r *Recorder) open() (err error) {
+	if err := r.kernel.pin(r.pins); err != nil {
+		return err
+	}
 	if r.records, err = ringbuf.NewReader(r.kernel.Records); err != nil {
 		return fmt.Errorf("open the ring of records: %w", err)
 	}
@@ -122,9 +136,19 @@ var errClosed = errors.New("the recorder is closed")
 // Watch starts recording the processes in a sandbox's cgroup, but for the first
 // process of its pid namespace.
 func (r *Recorder) Watch(sandbox observe.Sandbox) (observe.Watch, error) {
+	w, err := r.watch(sandbox)
+	if err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+const sysExitPin = "sys_exit"
+
+func (r *Recorder) watch(sandbox observe.Sandbox) (*watch, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.watches == nil {
+	if r.closed {
 		return nil, errClosed
 	}
 	if len(r.freeSlots) == 0 {
@@ -135,6 +159,13 @@ func (r *Recorder) Watch(sandbox observe.Sandbox) (observe.Watch, error) {
 		if r.sysExit, err = attachTracepoint("sys_exit", r.kernel.OnCall); err != nil {
 			return nil, err
 		}
+	}
+	if r.pins != nil && !r.pinned {
+		if err := r.pins.pin(sysExitPin, r.sysExit); err != nil {
+			r.detachLater()
+			return nil, err
+		}
+		r.pinned = true
 	}
 	r.serial++
 	w := newWatch(r, sandbox, r.serial, r.freeSlots[len(r.freeSlots)-1])
@@ -180,7 +211,14 @@ func (r *Recorder) detachLater() {
 	r.detach = time.AfterFunc(r.linger, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if len(r.watches) == 0 && r.sysExit != nil {
+		switch {
+		case len(r.watches) > 0 || r.sysExit == nil:
+		case r.pinned:
+			// A pin lets go late. Were it the last to, the next Watch could attach
+			// the program a second time.
+			r.pinned = r.sysExit.Unpin() != nil
+			r.detach.Reset(r.linger)
+		default:
 			r.sysExit.Close()
 			r.sysExit = nil
 		}
@@ -199,9 +237,20 @@ func (r *Recorder) allWatches() []*watch {
 	return slices.Collect(maps.Values(r.watches))
 }
 
-// Close ends every watch and unloads the programs. Events that were not flushed
-// are dropped.
+// Close ends every watch, once it has emitted what was read. Unless they are
+// pinned, it unloads the programs, and the records that were not read are dropped.
 func (r *Recorder) Close() error {
+	r.mu.Lock()
+	closed := r.closed
+	r.closed = true
+	r.mu.Unlock()
+	if closed {
+		return nil
+	}
+	close(r.closing)
+	err := errors.Join(r.records.Close(), r.alarms.Close())
+	r.readers.Wait()
+
 	r.mu.Lock()
 	watches := r.watches
 	r.watches = nil
@@ -210,14 +259,12 @@ func (r *Recorder) Close() error {
 		r.sysExit = nil
 	}
 	r.mu.Unlock()
-	if watches == nil {
-		return nil
-	}
 	for _, w := range watches {
+		w.lock()
+		w.translator.releaseCarried()
+		w.emit()
+		w.unlock()
 		w.Close()
 	}
-	close(r.closing)
-	err := errors.Join(r.records.Close(), r.alarms.Close())
-	r.readers.Wait()
 	return errors.Join(err, r.kernel.close())
 }

@@ -24,14 +24,14 @@ type watch struct {
 	closed     bool
 	translator translator
 	taken      uint64        // bytes of the records whose events are not yet emitted
-	lost       uint64        // tally.Lost, when last reported
-	skipped    uint64        // programs.skipped, likewise
+	skipped    uint64        // programs.skipped, when last reported
 	progress   chan struct{} // closed by the next emitBatch; nil if nobody waits
 }
 
 func newWatch(r *Recorder, sandbox observe.Sandbox, serial, slot uint32) *watch {
 	tally := &r.kernel.tallies[slot]
 	atomic.StoreUint64(&tally.Alarmed, 0)
+	atomic.StoreUint64(&tally.Lost, 0)
 	return &watch{
 		recorder:   r,
 		busy:       make(chan struct{}, 1),
@@ -41,7 +41,6 @@ func newWatch(r *Recorder, sandbox observe.Sandbox, serial, slot uint32) *watch 
 		tally:      tally,
 		gate:       gate{freeze: sandbox.Freeze, tally: tally},
 		translator: translator{sandbox: sandbox, calls: r.calls},
-		lost:       atomic.LoadUint64(&tally.Lost),
 		skipped:    r.kernel.skipped(),
 	}
 }
@@ -70,9 +69,8 @@ func (w *watch) emitBatch() {
 
 func (w *watch) emit() {
 	if !w.closed {
-		lost := atomic.LoadUint64(&w.tally.Lost)
-		w.addLoss(lost-w.lost, "events came faster than the log took them")
-		w.lost = lost
+		// The count is taken away, so that a later run finds only what is unreported.
+		w.addLoss(atomic.SwapUint64(&w.tally.Lost, 0), "events came faster than the log took them")
 	}
 	w.translator.drain(func(events []observe.Event) {
 		if !w.closed {
@@ -83,10 +81,12 @@ func (w *watch) emit() {
 
 func (w *watch) addLoss(count uint64, why string) {
 	if count > 0 {
-		w.translator.push(observe.Event{Event: audit.Event{
-			Time: time.Now().UTC(), Kind: audit.KindLoss, Verdict: audit.Allow, Count: int64(count), Detail: why,
-		}})
+		w.translator.push(lossEvent(count, why))
 	}
+}
+
+func lossEvent(count uint64, why string) observe.Event {
+	return observe.Event{Event: audit.Event{Time: time.Now().UTC(), Kind: audit.KindLoss, Verdict: audit.Allow, Count: int64(count), Detail: why}}
 }
 
 func (w *watch) wakeFlushers() {

@@ -15,7 +15,7 @@ struct {
 } records SEC(".maps");
 
 /*
- * A slot's counters, which user space maps into its memory. They only grow.
+ * A slot's counters, which user space maps into its memory. It clears losses.
  * Slot 0 belongs to no sandbox, and counts the losses of all.
  */
 struct tally {

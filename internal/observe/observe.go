@@ -35,6 +35,9 @@ type Sandbox struct {
 	// Emit takes them. It freezes or thaws the cgroup and must not wait for
 	// Emit. Without it, what does not fit is counted in a loss event.
 	Freeze func(frozen bool) error
+	// Continue, if set, is called when the kernel may have stopped processes
+	// because nobody was there to freeze them.
+	Continue func()
 }
 
 // A Watch is one sandbox being recorded.
