@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -33,7 +34,8 @@ const (
 	// gives out, and below systemd's dynamic users.
 	firstSpareUID, lastSpareUID = 60990, 61183
 	// callTimeout bounds every call to the process. It outlasts a token refresh.
-	callTimeout = dialTimeout + 15*time.Second
+	callTimeout  = dialTimeout + 15*time.Second
+	leaveTimeout = 5 * time.Second
 )
 
 // A Process is the [Gateway] of service mode: this program, executed again
@@ -44,7 +46,7 @@ type Process struct {
 
 	mu     sync.Mutex // guards what follows
 	socket string
-	hold   *os.File // closing it tells the process that no more sandboxes come
+	hold   *os.File // once every copy has closed, the process expects no service
 	exited chan struct{}
 	pid    int
 }
@@ -82,20 +84,21 @@ func (p *Process) dial(socket string) (*net.UnixConn, error) {
 }
 
 // connect starts the process if it is not running.
-func (p *Process) connect() (*net.UnixConn, error) {
+func (p *Process) connect() (conn *net.UnixConn, hold *os.File, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.hold != nil {
 		if conn, err := p.dial(p.socket); !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, unix.ENOENT) {
-			return conn, err
+			return conn, p.hold, err
 		}
 		p.hold.Close()
 		p.hold = nil
 	}
 	if err := p.start(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return p.dial(p.socket)
+	conn, err = p.dial(p.socket)
+	return conn, p.hold, err
 }
 
 func (p *Process) start() error {
@@ -191,7 +194,7 @@ func (p *Process) earlierProcesses() (conns []*net.UnixConn) {
 // Attach implements [Gateway].
 func (p *Process) Attach(id string, prepared *Prepared, link *os.File, hooks Hooks) (Session, error) {
 	defer link.Close()
-	conn, err := p.connect()
+	conn, hold, err := p.connect()
 	if err != nil {
 		return nil, fmt.Errorf("start the gateway: %w", err)
 	}
@@ -200,6 +203,7 @@ func (p *Process) Attach(id string, prepared *Prepared, link *os.File, hooks Hoo
 		return nil, fmt.Errorf("reach the gateway: %w", err)
 	}
 	remote := newRemoteSession(conn, hooks, prepared.signIns)
+	remote.hold = hold
 	request := message{Op: opAttach, Name: id, Config: &prepared.config}
 	if len(prepared.config.Network.Publish) > 0 {
 		err = remote.call(request)
@@ -215,23 +219,43 @@ func (p *Process) Attach(id string, prepared *Prepared, link *os.File, hooks Hoo
 	return remote, nil
 }
 
+// A Lasting session outlives the service.
+type Lasting interface {
+	Session
+	// Hold returns a file that stays the gateway's, or nil after a Resume. While
+	// a copy is open, the process holds questions and events for a later run.
+	Hold() *os.File
+	// Leave hangs up, once every event that was sent is recorded.
+	Leave()
+}
+
+// ErrNotServed means that a sandbox's gateway has ended, and its network with it.
+var ErrNotServed = errors.New("the gateway has ended, and this sandbox has no network")
+
 // Resume takes up a sandbox that an earlier run of the service attached. The
-// events that it missed are recorded first.
-func (p *Process) Resume(id string, plan policy.Plan, files UserFiles, hooks Hooks) (Session, error) {
-	var found *remoteSession
-	for _, conn := range p.earlierProcesses() {
+// events that it missed are recorded first. After any error but [ErrNotServed]
+// the sandbox may have a network that nobody watches.
+func (p *Process) Resume(id string, plan policy.Plan, files UserFiles, hooks Hooks) (Lasting, error) {
+	conns, failure := p.earlierProcesses(), ErrNotServed
+	for i, conn := range conns {
 		remote := newRemoteSession(conn, hooks, newSignInFiles(plan, files))
-		if _, err := conn.Write([]byte{protocolVersion}); found == nil && err == nil && remote.call(message{Op: opResume, Name: id}) == nil {
-			found = remote
-		} else {
-			remote.hangUp()
+		_, err := conn.Write([]byte{protocolVersion})
+		if err == nil {
+			err = remote.call(message{Op: opResume, Name: id})
+		}
+		if err == nil {
+			for _, other := range conns[i+1:] {
+				other.Close()
+			}
+			remote.attached.Store(true)
+			return remote, nil
+		}
+		remote.hangUp()
+		if !errors.Is(err, fs.ErrNotExist) {
+			failure = fmt.Errorf("a gateway does not answer in version %d: %w", protocolVersion, err)
 		}
 	}
-	if found == nil {
-		return nil, fmt.Errorf("no gateway serves sandbox %s any more", id)
-	}
-	found.attached.Store(true)
-	return found, nil
+	return nil, failure
 }
 
 // A remoteSession is the service's end of a session in the process. The
@@ -239,6 +263,7 @@ func (p *Process) Resume(id string, plan policy.Plan, files UserFiles, hooks Hoo
 // this sandbox's network alone.
 type remoteSession struct {
 	*peer
+	hold     *os.File
 	attached atomic.Bool
 	done     chan struct{}
 }
@@ -267,7 +292,7 @@ func newRemoteSession(conn *net.UnixConn, hooks Hooks, signIns signInStore) *rem
 			return reply, err
 		})
 		if r.attached.Load() {
-			record(audit.Event{Time: time.Now(), Kind: audit.KindLoss, Verdict: audit.Deny, Rule: "gateway failure", Detail: "the gateway has ended, and this sandbox has no network"})
+			record(audit.Event{Time: time.Now(), Kind: audit.KindLoss, Verdict: audit.Deny, Rule: "gateway failure", Detail: ErrNotServed.Error()})
 		}
 	}()
 	return r
@@ -286,6 +311,18 @@ func (r *remoteSession) call(request message) error {
 func (r *remoteSession) hangUp() {
 	r.attached.Store(false)
 	r.conn.Close()
+	<-r.done
+}
+
+// Hold implements [Lasting].
+func (r *remoteSession) Hold() *os.File { return r.hold }
+
+// Leave implements [Lasting]. The process hangs up in turn, and keeps the events
+// that it then cannot send.
+func (r *remoteSession) Leave() {
+	r.attached.Store(false)
+	_ = r.conn.SetReadDeadline(time.Now().Add(leaveTimeout))
+	_ = r.conn.CloseWrite() // fails if the process has ended
 	<-r.done
 }
 

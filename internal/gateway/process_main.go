@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"sync"
@@ -21,8 +22,9 @@ import (
 const (
 	// maxMissedEvents bounds what a session keeps while the service is away.
 	maxMissedEvents = 4096
-	// resumeWait is how long an ended sandbox's missed events are kept.
-	resumeWait = time.Minute
+	// signInWait is how long a request waits for the service to load or save a
+	// sign-in file.
+	signInWait = time.Minute
 )
 
 // RunProcessIfAsked never returns if this program was started as the gateway
@@ -58,9 +60,10 @@ func runProcess(listening, held *os.File) error {
 		return err
 	}
 	listening.Close()
-	server := &processServer{sessions: map[string]*servedSession{}}
+	server := &processServer{sessions: map[string]*servedSession{}, unheld: make(chan struct{})}
 	go server.accept(listener)
 	_, _ = io.Copy(io.Discard, held)
+	close(server.unheld)
 	for !server.idle() {
 		time.Sleep(100 * time.Millisecond)
 	}
@@ -68,6 +71,8 @@ func runProcess(listening, held *os.File) error {
 }
 
 type processServer struct {
+	unheld chan struct{} // closed once no service, and no store, expects the process
+
 	mu       sync.Mutex // guards what follows
 	clients  int
 	sessions map[string]*servedSession
@@ -143,7 +148,7 @@ func (ps *processServer) serve(conn *net.UnixConn) {
 
 func (ps *processServer) open(first message, link *os.File, service *peer) (served *servedSession, err error) {
 	if first.Op == opAttach && first.Config != nil && link != nil {
-		served = &servedSession{service: service}
+		served = &servedSession{service: service, resumed: make(chan struct{}), unheld: ps.unheld}
 		if served.session, err = startSession(*first.Config, link, Hooks{Record: served.record, Ask: served.ask}, served, systemNetwork()); err == nil {
 			ps.locked(func() { ps.sessions[first.Name] = served })
 		}
@@ -151,34 +156,32 @@ func (ps *processServer) open(first message, link *os.File, service *peer) (serv
 	}
 	ps.locked(func() { served = ps.sessions[first.Name] })
 	if first.Op != opResume || served == nil {
-		return nil, errors.New("no such sandbox")
+		return nil, fs.ErrNotExist
 	}
 	served.resume(service)
 	return served, nil
 }
 
-// expire ends a session whose service has left, when its sandbox does.
+// expire ends a session whose service has left, when its sandbox does. Its
+// events are kept for as long as a later run may come for them.
 func (ps *processServer) expire(id string, served *servedSession, left *peer) {
 	<-served.session.link.Gone()
 	served.session.Close()
-	served.mu.Lock()
-	worthKeeping := len(served.missed) > 0
-	served.mu.Unlock()
-	if worthKeeping {
-		time.Sleep(resumeWait)
-	}
+	<-ps.unheld
 	if served.current() == left {
 		ps.locked(func() { delete(ps.sessions, id) })
 	}
 }
 
 // A servedSession relays a session's hooks to whichever run of the service is
-// connected. With none, events are kept and questions are refused.
+// connected. With none, events are kept, and questions wait if another run may come.
 type servedSession struct {
 	session *session
+	unheld  <-chan struct{}
 
 	mu      sync.Mutex // guards what follows
 	service *peer
+	resumed chan struct{} // closed when service is replaced
 	missed  []audit.Event
 	lost    int64
 }
@@ -217,6 +220,8 @@ func (s *servedSession) resume(service *peer) {
 	s.service.conn.Close()
 	missed, lost := s.missed, s.lost
 	s.service, s.missed, s.lost = service, nil, 0
+	close(s.resumed)
+	s.resumed = make(chan struct{})
 	s.mu.Unlock()
 	if lost > 0 {
 		missed = append(missed, audit.Event{Time: time.Now(), Kind: audit.KindLoss, Verdict: audit.Deny, Count: lost, Detail: "network events while the service was away"})
@@ -226,17 +231,41 @@ func (s *servedSession) resume(service *peer) {
 	}
 }
 
+// call repeats a request to each run of the service, until one answers.
+func (s *servedSession) call(ctx context.Context, request message) (message, error) {
+	for {
+		s.mu.Lock()
+		service, resumed := s.service, s.resumed
+		s.mu.Unlock()
+		reply, err := service.call(ctx, request)
+		if !errors.Is(err, errHungUp) {
+			return reply, err
+		}
+		select {
+		case <-resumed:
+		case <-s.unheld:
+			return reply, err
+		case <-ctx.Done():
+			return reply, err
+		}
+	}
+}
+
 func (s *servedSession) ask(ctx context.Context, question Question) Answer {
-	reply, _ := s.current().call(ctx, message{Op: opAsk, Question: &question})
+	reply, _ := s.call(ctx, message{Op: opAsk, Question: &question})
 	return reply.Answer
 }
 
 func (s *servedSession) load(name string) ([]byte, error) {
-	reply, err := s.current().call(context.Background(), message{Op: opLoad, Name: name})
+	ctx, cancel := context.WithTimeout(context.Background(), signInWait)
+	defer cancel()
+	reply, err := s.call(ctx, message{Op: opLoad, Name: name})
 	return reply.Data, err
 }
 
 func (s *servedSession) save(name string, data []byte) error {
-	_, err := s.current().call(context.Background(), message{Op: opSave, Name: name, Data: data})
+	ctx, cancel := context.WithTimeout(context.Background(), signInWait)
+	defer cancel()
+	_, err := s.call(ctx, message{Op: opSave, Name: name, Data: data})
 	return err
 }
