@@ -1,0 +1,124 @@
+package systemd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// keptPrefix sets the store's descriptors apart from the unit's sockets.
+	keptPrefix = "kept-"
+	// parcelVersion is the one byte of the message in a parcel.
+	parcelVersion = 1
+	// maxParcel is SCM_MAX_FD.
+	maxParcel = 253
+	// storePatience bounds the wait for a manager whose queue is full.
+	storePatience = 5 * time.Second
+)
+
+// A Store is the manager's file descriptor store, which keeps descriptors open
+// from one run of a service to the next and closes them when it is stopped. It
+// is safe for concurrent use.
+//
+// Each entry is a parcel: a socket with descriptors queued in it, which are
+// only ever peeked at. The manager keeps neither the order of descriptors that
+// share a name, nor their togetherness once its store is full.
+type Store struct {
+	socket  int
+	manager string
+}
+
+// OpenStore returns nil if no manager listens to this process.
+func OpenStore() (*Store, error) {
+	manager := os.Getenv("NOTIFY_SOCKET")
+	if !strings.HasPrefix(manager, "/") && !strings.HasPrefix(manager, "@") {
+		return nil, nil
+	}
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("reach systemd's store: %w", err)
+	}
+	patience := unix.NsecToTimeval(storePatience.Nanoseconds())
+	if err := unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &patience); err != nil {
+		return nil, errors.Join(fmt.Errorf("reach systemd's store: %w", err), unix.Close(socket))
+	}
+	return &Store{socket: socket, manager: manager}, nil
+}
+
+// Put stores copies of the descriptors. The manager does not answer: if its
+// store is full, it closes them and says so in the journal.
+func (s *Store) Put(name string, fds ...int) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(pair[0])
+		defer unix.Close(pair[1])
+		err = unix.Sendmsg(pair[0], []byte{parcelVersion}, unix.UnixRights(fds...), nil, 0)
+	}
+	if err == nil {
+		// Unless told not to poll it, the manager drops a socket whose peer has closed.
+		err = s.notify("FDSTORE=1\nFDPOLL=0\nFDNAME="+keptPrefix+name, unix.UnixRights(pair[1]))
+	}
+	if err != nil {
+		return fmt.Errorf("put %s in systemd's store: %w", name, err)
+	}
+	return nil
+}
+
+// Remove has the manager close what it holds under a name, if anything.
+func (s *Store) Remove(name string) error {
+	if err := s.notify("FDSTOREREMOVE=1\nFDNAME="+keptPrefix+name, nil); err != nil {
+		return fmt.Errorf("take %s out of systemd's store: %w", name, err)
+	}
+	return nil
+}
+
+func (s *Store) notify(text string, rights []byte) error {
+	for {
+		err := unix.Sendmsg(s.socket, []byte(text), rights, &unix.SockaddrUnix{Name: s.manager}, unix.MSG_NOSIGNAL)
+		if !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// Kept hands over, once, what earlier runs put in the store, where it also
+// stays. An entry of an unknown version has no descriptors.
+func (*Store) Kept() map[string][]int {
+	kept := map[string][]int{}
+	for full, parcels := range Inherited() {
+		if name, ours := strings.CutPrefix(full, keptPrefix); ours {
+			kept[name] = unpack(int(parcels[0].Fd()))
+			for _, parcel := range parcels {
+				parcel.Close()
+			}
+		}
+	}
+	return kept
+}
+
+func unpack(parcel int) []int {
+	version, control := make([]byte, 1), make([]byte, unix.CmsgSpace(4*maxParcel))
+	_, size, flags, _, err := unix.Recvmsg(parcel, version, control, unix.MSG_PEEK|unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	if err != nil {
+		return nil
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if version[0] == parcelVersion && flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) == 0 {
+		return fds
+	}
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+	return nil
+}
+
+// Close lets go of the manager, which keeps what it holds.
+func (s *Store) Close() error { return unix.Close(s.socket) }
