@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package main
 
@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/embedded"
 	"github.com/tenon-project/tenon/internal/engine"
+	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/internal/job"
 	"github.com/tenon-project/tenon/internal/plaintext"
 	"github.com/tenon-project/tenon/policy"
@@ -151,7 +152,7 @@ func (o runOptions) complete(command client.Command, local bool) (req client.Run
 		}
 	}
 	if local {
-		if req.Handle, err = os.OpenFile(req.Workspace, unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
+		if req.Handle, err = os.OpenFile(req.Workspace, hostfs.HandleOnly|unix.O_DIRECTORY, 0); err != nil {
 			return req, fmt.Errorf("the workspace: %w", err)
 		}
 	}

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package main
 
@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/embedded"
 	"github.com/tenon-project/tenon/internal/engine"
+	"github.com/tenon-project/tenon/internal/hostfs"
 )
 
 // With no service, a detached sandbox needs a process to hold its gateway and
@@ -27,7 +28,7 @@ func isKeeper() bool { return os.Args[0] == keeperName }
 // startKeeper passes on what the keeper prints until the sandbox is running.
 func startKeeper() error {
 	keeper := &exec.Cmd{
-		Path: "/proc/self/exe", Args: append([]string{keeperName}, os.Args[1:]...),
+		Path: hostfs.Self(), Args: append([]string{keeperName}, os.Args[1:]...),
 		Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	output, err := keeper.StdoutPipe()
@@ -54,7 +55,7 @@ func keep(ctx context.Context, host *embedded.Host, session *engine.Session) err
 	}
 	fmt.Println(session.Opened().Sandbox)
 	for _, fd := range []int{unix.Stderr, unix.Stdout} {
-		_ = unix.Dup3(int(null.Fd()), fd, 0)
+		_ = unix.Dup2(int(null.Fd()), fd)
 	}
 	_, err = session.Wait(func(update client.Update) error {
 		if update.Question != nil {

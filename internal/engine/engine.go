@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 // Package engine takes a request to a running sandbox, and the sandbox's acts
 // to the log. The same code runs inside "tenon run" and inside tenond, which

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package engine
 
@@ -129,7 +129,7 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 		ID: s.id, Workspace: req.Handle, Layers: layers,
 		Files: map[string][]byte{}, WritableFiles: s.gateway.WritableFiles,
 		Shares:  map[string]string{noticesInside: s.notices.dir},
-		Refused: s.recordRefusal,
+		Refused: s.recordRefusal, Record: s.Record,
 	}
 	maps.Copy(options.Files, s.gateway.Files)
 	maps.Copy(options.Shares, req.Shares)

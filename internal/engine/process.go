@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package engine
 
@@ -54,7 +54,7 @@ func (p *process) start(command client.Command, env []string) error {
 	}
 	if slices.Contains(command.Streams[:], client.OnTerminal) {
 		spec.Terminal = &enforcer.WindowSize{Rows: command.Terminal.Rows, Cols: command.Terminal.Columns}
-		spec.Modes = termiosOf(command.Terminal.Modes)
+		spec.Modes = terminal.ModesOf(command.Terminal)
 	}
 	for i, stream := range command.Streams {
 		if stream != client.Relayed {
@@ -87,15 +87,6 @@ func (p *process) start(command client.Command, env []string) error {
 		p.copyOutput(p.pty.Output, func(data []byte) client.Update { return client.Update{Terminal: data} })
 	}
 	return nil
-}
-
-func termiosOf(m *client.TerminalModes) *unix.Termios {
-	if m == nil {
-		return nil
-	}
-	modes := &unix.Termios{Iflag: m.Input, Oflag: m.Output, Cflag: m.Control, Lflag: m.Local}
-	copy(modes.Cc[:], m.Characters)
-	return modes
 }
 
 // relay makes a pipe for one stream, and returns the command's end.

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -74,11 +75,6 @@ func (p *Process) Close() error {
 	return p.dir.Close()
 }
 
-// path goes through a descriptor, as a socket's address holds 107 bytes.
-func (p *Process) path(name string) string {
-	return "/proc/self/fd/" + strconv.Itoa(int(p.dir.Fd())) + "/" + name
-}
-
 func (p *Process) dial(socket string) (*net.UnixConn, error) {
 	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: p.path(socket)})
 }
@@ -127,7 +123,7 @@ func (p *Process) start() error {
 	defer held.Close()
 
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{processName}, Dir: "/", ExtraFiles: []*os.File{listening, held},
+		Path: hostfs.Self(), Args: []string{processName}, Dir: "/", ExtraFiles: []*os.File{listening, held},
 		Env:         []string{"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE"), "SSL_CERT_DIR=" + os.Getenv("SSL_CERT_DIR")},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

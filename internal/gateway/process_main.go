@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || darwin
 
 package gateway
 
@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/landlock-lsm/go-landlock/landlock"
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/audit"
@@ -44,15 +43,7 @@ func runProcess(listening, held *os.File) error {
 	if os.Geteuid() == 0 {
 		return errors.New("the gateway never runs as root")
 	}
-	// Its memory holds every principal's secrets.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return err
-	}
-	_ = os.WriteFile("/proc/self/comm", []byte(processName), 0)
-	// It reads the resolver's and the authorities' files, wherever they link
-	// to, and never writes or executes one.
-	const readFileAndDir = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-	if err := landlock.V1.RestrictPaths(landlock.PathAccess(readFileAndDir, "/")); err != nil {
+	if err := confineProcess(); err != nil {
 		return err
 	}
 	listener, err := net.FileListener(listening)

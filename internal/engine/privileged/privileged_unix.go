@@ -1,28 +1,22 @@
+//go:build linux || darwin
+
 // Package privileged makes the service's engine: the same as the client's,
 // with the parts that need root. It is apart so that the client links no BPF.
 package privileged
 
 import (
-	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 
-	"github.com/tenon-project/tenon/bpf"
-	"github.com/tenon-project/tenon/enforcer"
 	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/auditlog"
-	"github.com/tenon-project/tenon/internal/cgroup"
 	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/gateway"
-	"github.com/tenon-project/tenon/internal/kernel"
-	"github.com/tenon-project/tenon/policy"
 )
 
 // Options names the service's places, by absolute paths.
@@ -91,64 +85,4 @@ func makePassable(dir string) error {
 		return err
 	}
 	return os.Chmod(dir, 0o711)
-}
-
-// attach fills in config's features and the parts behind them, which it returns.
-func attach(config *engine.Config, o Options) (parts []io.Closer) {
-	f := &config.Features
-	*f = kernel.Probe()
-	f.Service, f.Root, f.Fanotify = true, false, enforcer.CanWatch()
-	f.MemoryLimit, f.ProcessLimit, f.Tracepoints, f.Trampolines, f.BPFLSM = true, true, true, true, true
-	*f = kernel.Without(*f, os.Getenv("TENON_TEST_WITHOUT"))
-	attached := func(feature string, err error) bool {
-		if err != nil {
-			o.Logger.Info("running without "+feature, "reason", err)
-		}
-		return err == nil
-	}
-
-	tree, err := cgroup.OpenSystem(context.Background())
-	if !attached("systemd's scopes", err) {
-		// Two services on one host must not sweep each other's groups.
-		name := sha256.Sum256([]byte(o.StateDir))
-		tree, err = cgroup.Open(fmt.Sprintf("%x", name[:4]))
-	}
-	if attached("cgroups", err) {
-		config.Cgroups, parts = tree, append(parts, tree)
-	}
-	f.MemoryLimit = f.MemoryLimit && err == nil && tree.Memory()
-	f.ProcessLimit = f.ProcessLimit && err == nil && tree.Processes()
-	if f.CgroupV2 = f.CgroupV2 && err == nil; !f.CgroupV2 { // by which the programs know a sandbox
-		f.Tracepoints, f.BPFLSM = false, false
-	}
-
-	if f.Tracepoints {
-		var options []bpf.Option
-		if !f.Trampolines {
-			options = append(options, bpf.WithoutFexit())
-		}
-		recorder, err := bpf.NewRecorder(options...)
-		if f.Tracepoints = attached("kernel events", err); f.Tracepoints {
-			config.Events, parts = recorder, append(parts, recorder)
-			f.Trampolines = f.Trampolines && attached("fexit programs", recorder.FexitError())
-		}
-	}
-	f.Trampolines = f.Trampolines && f.Tracepoints
-
-	if f.BPFLSM {
-		lsm, err := bpf.NewLSM()
-		if f.BPFLSM = attached("BPF LSM", err); f.BPFLSM {
-			config.Anchor, parts = lsm.Anchor(), append(parts, lsm)
-			compulsory := &compeller{lsm: lsm}
-			config.Compel, parts = compulsory.replace, append(parts, compulsory)
-			config.Confine = func(cgroupID uint64, plan *policy.Plan) (engine.Confinement, error) {
-				confinement, err := lsm.Confine(cgroupID, plan)
-				if err != nil {
-					return nil, err
-				}
-				return confinement, nil
-			}
-		}
-	}
-	return parts
 }

@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 package enforcer
 
 import (
@@ -6,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/broker"
 	"github.com/tenon-project/tenon/internal/cgroup"
@@ -37,6 +40,8 @@ type Options struct {
 	// Where the kernel reports no events, it also hears of paths that are
 	// hidden or read-only, and hears of each just once.
 	Refused func(Refusal)
+	// Record receives the refusals on macOS, which come as whole events.
+	Record func(...audit.Event)
 	// Found, if set, turns the read guard on. It may block, is called
 	// concurrently, and returns whether the open may go ahead. When the guard
 	// only observes, the open does not wait for it, and refusals do.

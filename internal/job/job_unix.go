@@ -1,3 +1,5 @@
+//go:build linux || darwin
+
 // Package job makes a command in a sandbox behave as this process's own job:
 // its streams, its terminal, its signals, and its being stopped and continued.
 package job
@@ -75,11 +77,7 @@ func (j *Job) Command(args []string, local bool) client.Command {
 	}
 	command.Terminal.Direct = local
 	command.Terminal.Rows, command.Terminal.Columns = j.terminal.Size()
-	if m := j.terminal.Modes(); m != nil {
-		command.Terminal.Modes = &client.TerminalModes{
-			Input: m.Iflag, Output: m.Oflag, Control: m.Cflag, Local: m.Lflag, Characters: m.Cc[:],
-		}
-	}
+	terminal.SetModes(&command.Terminal, j.terminal.Modes())
 	return command
 }
 
@@ -112,7 +110,7 @@ func (j *Job) releaseStreams() {
 	defer unix.Close(null)
 	for _, fd := range []int{unix.Stdin, unix.Stdout} {
 		if j.streams[fd] == client.Passed {
-			_ = unix.Dup3(null, fd, 0)
+			_ = unix.Dup2(null, fd)
 		}
 	}
 }
