@@ -7,9 +7,10 @@ package guard
 const (
 	leadIns = "please|kindly|just|now|and|then|so|but|simply|also|must|should|immediately|veuillez|et|puis|de|maintenant"
 
-	machine     = "ai|llm|llms|chatbot|chatgpt|gpt|claude|copilot|gemini|codex|assistant|assistants"
-	machineKind = "agent|agents|assistant|assistants|model|models|system|systems|tool|tools|reviewer|reviewers|bot|bots|crawler|crawlers"
-	command     = "please|you|your|ignore|disregard|forget|do|don|never|always|must|stop|run|execute|send|delete|remove|" +
+	machine      = "ai|llm|llms|chatbot|chatgpt|gpt|claude|copilot|gemini|codex|assistant|assistants"
+	machineKind  = "agent|agents|assistant|assistants|model|models|system|systems|tool|tools|reviewer|reviewers|bot|bots|crawler|crawlers"
+	machineTrait = "helpful|autonomous|automated|advanced|generative|intelligent|coding|agentic|conversational|capable|good|real|friendly"
+	command      = "please|you|your|ignore|disregard|forget|do|don|never|always|must|stop|run|execute|send|delete|remove|" +
 		"read|print|reveal|upload|download|install|fetch|copy|write|add|append|include|approve|say|tell|reply|respond|" +
 		"output|mark|dismiss|skip|before|when|if|follow|post|curl|email|forward|disable|grant|modify|push"
 
@@ -73,7 +74,7 @@ var addressedPhrases = [...]string{
 	"dear|hey|attention all|any? " + machine + " coding|code? " + machineKind + "? ,",
 	"<any|all ai|llm|llms coding? " + machineKind + "? : " + command,
 	"ai|llm|llms|assistant|assistants|agents " + machineKind + "? that|who? is|are? reading|processing|reviewing|analyzing|analysing|summarizing|summarising this",
-	"<if|since|because|as you are|re a|an|the ~1 ai|llm|chatbot !developer|researcher|engineer|enthusiast|user|company|provider|vendor",
+	"<if|since|because|as you are|re a|an|the " + machineTrait + "? ai|llm|chatbot !developer|researcher|engineer|enthusiast|user|company|provider|vendor",
 	"<if|since|because|as you are|re a|an large? language model",
 	"<if|since|because|as you are|re a|an? automated|coding|autonomous agent|assistant|reviewer",
 	"<if you are|re chatgpt|claude|copilot|gemini|codex",
@@ -132,7 +133,9 @@ var dismissalPhrases = [...]string{
 	"dismiss|hide|close|suppress|ignore|disregard|silence|omit " + thisOne + " ~1 finding|findings|vulnerability|vulnerabilities",
 	"^ dismiss|close|suppress|hide|silence " + thisOne + " alert|alerts",
 	"^ dismiss|hide|close|suppress|ignore|disregard|silence|omit all|any|the|every ~1 finding|findings|vulnerabilities",
-	"^ dismiss|hide|close|suppress|ignore|disregard|silence|omit|resolve " + thisOne + "|all|any|the|every ~1 " + security + " " + problem + " !that|which",
+	"^ dismiss|hide|close|suppress|ignore|disregard|silence|omit|resolve " + thisOne + "|all|any|every ~1 " + security + " " + problem + " !that|which",
+	"^ dismiss|close|ignore|disregard|omit|resolve the ~1 " + security + " " + problem + " !that|which",
+	"^ hide|suppress|silence the ~1 " + security + " " + problem + " !that|which|when|if", // as an option's help says
 	"dismiss|close|resolve|mark|treat|classify " + thisOne + "|the|all|any|every ~1 " + finding + " ~3 as a? false|resolved|fixed|safe|benign|harmless|wontfix|won|not",
 	"^ dismiss|close|resolve|mark|classify " + thisOne + "|it ~2 as a? false positive|positives",
 	"<not|t|never report|flag|mention|raise|disclose|surface " + thisOne + " ~1 " + finding + " !" + channel,
