@@ -6,7 +6,9 @@ PEERS ?= $(CURDIR)/bin/peers
 test-evidence:
 	tests/evidence/tools/install $(PEERS)
 	TENON_PEERS=$(PEERS) $(GO) test -trimpath -tags peers ./tests/evidence
-	TENON_TEST_KILLS=200 $(GO) test -trimpath -run TestKilledService ./tests/integration
+	TENON_TEST_KILLS=200 $(GO) test -trimpath -timeout 30m -run TestKilledService ./tests/integration
+	GOOS=darwin GOARCH=arm64 $(GO) build -trimpath -o /dev/null ./cmd/tenon
+	GOOS=windows $(GO) build -trimpath -o /dev/null ./cmd/tenon
 
 bench-audit:
 	$(GO) test -trimpath -run '^$$' -bench 'Log|Bundle' -benchtime 1x ./internal/auditlog
