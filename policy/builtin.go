@@ -137,7 +137,7 @@ func copilotAgent() agentTable {
 	return agentTable{
 		Files: filesTable{
 			State:   []string{"$COPILOT_HOME"},
-			Private: []string{settings, "$COPILOT_HOME/pkg"},
+			Private: []string{settings, "$COPILOT_HOME/pkg", "$COPILOT_HOME/installed-plugins"},
 			Except:  []string{settings},
 		},
 		Network: networkTable{Allow: append(hosts[:2:2], "github.com:443")},
@@ -172,7 +172,7 @@ func openCodeAgent() agentTable {
 			Cache:   []string{"$XDG_DATA_HOME/opencode/bin"},
 			Except:  []string{"$XDG_DATA_HOME/opencode/auth.json"},
 		},
-		Network: networkTable{Allow: []string{"opencode.ai:443", "models.dev:443"}},
+		Network: networkTable{Allow: []string{"opencode.ai:443", "models.opencode.ai:443", "models.dev:443"}},
 		Env: envTable{
 			Allow: []string{"OPENCODE_CONFIG_CONTENT", "OPENCODE_DISABLE_*"},
 			Set:   map[string]string{"OPENCODE_DISABLE_AUTOUPDATE": "true"},

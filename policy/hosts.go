@@ -64,7 +64,7 @@ func (p *planner) hostGroup(group string) ([]string, error) {
 // of the user's.
 func (p *planner) expandHosts(entries []string) []string {
 	// No file lies under this home.
-	host := &planner{req: p.req, files: p.files, home: "/dev/null", workspace: p.workspace, toolEnv: map[string]string{}}
+	host := &planner{req: p.req, files: p.files, home: "/dev/null", workspace: p.workspace, toolEnv: map[string]string{}, plan: &Plan{}}
 	host.readToolSettings()
 	var hosts []string
 	for _, entry := range entries {
@@ -161,8 +161,9 @@ func (p *planner) cargoRegistries() []string {
 		Registries map[string]struct{ Index string }
 	}
 	text := cmp.Or(p.readText(p.settingsFile("", "$CARGO_HOME/config")), p.readText(p.settingsFile("", "$CARGO_HOME/config.toml")))
-	if toml.Unmarshal([]byte(text), &config) != nil {
-		return nil // cargo will say what is wrong with it
+	if err := toml.Unmarshal([]byte(text), &config); err != nil {
+		p.note("@cargo holds no host, since cargo's config.toml cannot be read: %v", syntaxError([]byte(text), err))
+		return nil
 	}
 	var urls []string
 	if config.Source["crates-io"].ReplaceWith == "" {

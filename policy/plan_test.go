@@ -258,6 +258,15 @@ func TestRegistryGroupsFollowTheUsersSettings(t *testing.T) {
 	wantNote(t, plan, "npm.corp.test")
 }
 
+func TestABrokenCargoFileIsNamed(t *testing.T) {
+	w := newWorld(t)
+	w.write("~/.cargo/config.toml", "[source.m]\nregistry = “https://cargo.corp.test/”\n")
+	plan := w.plan(`network.allow = ["@cargo"]`)
+	if notes := strings.Join(plan.Notes, "\n"); len(plan.Network.Allow) > 0 || !strings.Contains(notes, "config.toml cannot be read: line 2") {
+		t.Errorf("it allows %v, and notes %q", plan.Network.Allow, notes)
+	}
+}
+
 func TestSocketsAndDevices(t *testing.T) {
 	w := newWorld(t)
 	t.Chdir(w.Home) // a socket's path must be short
