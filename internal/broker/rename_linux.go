@@ -85,7 +85,8 @@ func (c *call) move(fromName, toName name, flags int, alone bool) error {
 }
 
 func (c *call) isAboveMount(dir string) bool {
-	return slices.ContainsFunc(c.Plan.Mounts, func(m policy.Mount) bool { return m.Path != dir && Within(m.Path, dir) })
+	below := func(name string) bool { return name != dir && Within(name, dir) }
+	return slices.ContainsFunc(c.Covered, below) || slices.ContainsFunc(c.Plan.Mounts, func(m policy.Mount) bool { return below(m.Path) })
 }
 
 // checkMove refuses a move that takes any file into or out of a rule.

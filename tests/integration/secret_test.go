@@ -184,23 +184,28 @@ func TestASubscriptionKeepsWorkingAcrossRuns(t *testing.T) {
 	})
 }
 
+const signInTokens = `{"access_token":"real-access","refresh_token":"real-refresh"}`
+
+func signInPolicy(w *harness.World, writable string) {
+	w.Write("~/.agent/auth.json", signInTokens)
+	networkPolicy(w, `allow = ["svc.test"]
+		pin = { "svc.test" = "127.0.0.1" }
+		[agents.test.files]
+		write = [%q]
+		[agents.test.secrets.subscription]
+		file = "~/.agent/auth.json"
+		hosts = ["svc.test"]
+		refresh = ["https://svc.test/token"]`, writable)
+}
+
 func TestASignInFileThatTheHostReplacesStaysOutside(t *testing.T) {
-	const tokens = `{"access_token":"real-access","refresh_token":"real-refresh"}`
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
-		networkPolicy(w, `allow = ["svc.test"]
-			pin = { "svc.test" = "127.0.0.1" }
-			[agents.test.files]
-			write = ["~/.agent"]
-			[agents.test.secrets.subscription]
-			file = "~/.agent/auth.json"
-			hosts = ["svc.test"]
-			refresh = ["https://svc.test/token"]`)
-		w.Write("~/.agent/auth.json", tokens)
+		signInPolicy(w, "~/.agent")
 		shell := startPipedShell(t, w)
 		shell.want(true, "cd ~/.agent && grep -q tenon-placeholder auth.json")
 
 		// An unconfined agent saves its new tokens like this.
-		w.Write("~/new.json", tokens)
+		w.Write("~/new.json", signInTokens)
 		w.BareSh("mv ~/new.json ~/.agent/auth.json && grep -q real- ~/.agent/auth.json").OK()
 		for _, script := range []string{"cat auth.json", "ln auth.json linked; cat linked", "mv auth.json moved; cat moved"} {
 			shell.want(false, script)
@@ -211,5 +216,16 @@ func TestASignInFileThatTheHostReplacesStaysOutside(t *testing.T) {
 			t.Errorf("want no token, and the reason, from %s", r)
 		}
 		w.Sh("grep -q tenon-placeholder ~/.agent/auth.json").OK()
+	})
+}
+
+func TestASignInFileCannotBeMovedFromUnderItsStandIn(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		signInPolicy(w, "~")
+		w.Sh("mkdir ~/other && mv ~/other ~/moved").OK()
+		for _, script := range []string{"mv ~/.agent/auth.json ~/.agent/moved", "mv ~/.agent ~/.moved"} {
+			w.Sh(script).Fails()
+		}
+		w.BareSh("mv ~/.agent ~/.moved").OK()
 	})
 }
