@@ -115,7 +115,7 @@ func wrap(words []string) []string {
 // Show returns the named agents as a policy file, each merged with all that it
 // extends.
 func (p *Policy) Show(agents ...string) ([]byte, error) {
-	shown := document{Version: formatVersion, Serial: p.Serial(), Require: p.Require, Compulsory: p.document.Compulsory, Agents: map[string]agentTable{}}
+	shown := document{Version: formatVersion, Epoch: p.Epoch(), Serial: p.Serial(), Require: p.Require, Compulsory: p.document.Compulsory, Agents: map[string]agentTable{}}
 	for _, name := range agents {
 		agent, err := p.resolve(name)
 		if err != nil {

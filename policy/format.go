@@ -13,6 +13,7 @@ import (
 // document is a policy file, less the tables that lock the service's settings.
 type document struct {
 	Version int64                 `toml:"version"`
+	Epoch   int64                 `toml:"epoch,omitempty"`
 	Serial  int64                 `toml:"serial"`
 	Require map[string]bool       `toml:"require,omitempty"`
 	Agents  map[string]agentTable `toml:"agents,omitempty"`

@@ -20,7 +20,8 @@ import (
 const (
 	formatVersion = 1
 	defaultAgent  = "default"
-	maxChain      = 32 // agents that extend one another
+	maxEpoch      = 999 // small, so that no date or serial passes for one
+	maxChain      = 32  // agents that extend one another
 )
 
 // A Policy is a set of agents. It is immutable, and safe for concurrent use.
@@ -56,6 +57,9 @@ func (p *Policy) validate() error {
 	}
 	if p.document.Serial < 0 {
 		return at(errors.New("it cannot be negative"), "serial")
+	}
+	if epoch := p.document.Epoch; epoch < 0 || epoch > maxEpoch {
+		return at(fmt.Errorf("it must be from 0 to %d\nhint: raise it by one, and only to recover from a mistaken serial", maxEpoch), "epoch")
 	}
 	if err := cmp.Or(checkRequire(p.Require), p.document.Compulsory.validate()); err != nil {
 		return err
@@ -122,6 +126,9 @@ func checkAgentName(name string) error {
 // Serial returns the policy's serial number, by which a service refuses to go
 // back to an older one.
 func (p *Policy) Serial() int64 { return p.document.Serial }
+
+// Epoch outranks the serial: raising it lets serials start again.
+func (p *Policy) Epoch() int64 { return p.document.Epoch }
 
 // Source returns the file that was parsed, or nil for the built-in policy.
 func (p *Policy) Source() []byte { return slices.Clone(p.source) }

@@ -35,7 +35,7 @@ func newPolicyCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newPolicyInitCommand(), newPolicyCheckCommand(), newPolicySignCommand(), newPolicyVerifyCommand(),
-		newPolicyInstallCommand(), newPolicyShowCommand(), newPolicyDiffCommand())
+		newPolicyInstallCommand(), newPolicyPackageCommand(), newPolicyShowCommand(), newPolicyDiffCommand())
 	for _, build := range policyCommands {
 		cmd.AddCommand(build())
 	}
@@ -109,7 +109,7 @@ func checkPolicy(name string) (summary string, err error) {
 		if err != nil {
 			return "", err
 		}
-		return fmt.Sprintf("serial %d, agents: %s", parsed.Serial(), strings.Join(parsed.Agents(), ", ")), nil
+		return fmt.Sprintf("%s, agents: %s", policystore.RankOf(parsed), strings.Join(parsed.Agents(), ", ")), nil
 	}
 	content, err := readPolicyFile(name)
 	if err != nil {
@@ -239,8 +239,8 @@ func newPolicyDiffCommand() *cobra.Command {
 				return err
 			}
 			changes := old.Diff(next)
-			if next.Serial() < old.Serial() {
-				remark(cmd, "the serial falls from %d to %d, so a service will refuse the change", old.Serial(), next.Serial())
+			if err := policystore.RankOf(next).MayFollow(policystore.RankOf(old)); err != nil {
+				remark(cmd, "a service will refuse the change: %v", err)
 			}
 			if err := printChanges(cmd, changes, asJSON); err != nil {
 				return err

@@ -9,8 +9,11 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/hiddeco/sshsig"
 	"github.com/spf13/cobra"
+	"golang.org/x/crypto/ssh"
 
+	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/atomicfile"
 	"github.com/tenon-project/tenon/internal/policystore"
 	"github.com/tenon-project/tenon/policy"
@@ -23,7 +26,8 @@ func newPolicySignCommand() *cobra.Command {
 		Short: "Check a policy and sign it with an SSH key",
 		Long: `Check a policy and write its signature beside it, as FILE.sig. Signing is left to
 ssh-keygen, so KEY may need a passphrase, be on a hardware token, or be the
-public half of a key that ssh-agent holds.`,
+public half of a key that ssh-agent holds. Where there is no allowed_signers,
+beside FILE or installed, one that names the key is written beside FILE.`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if key == "" {
@@ -40,17 +44,57 @@ public half of a key that ssh-agent holds.`,
 			if errors.Is(err, exec.ErrNotFound) {
 				return errors.New("signing needs ssh-keygen\nhint: install the OpenSSH client")
 			} else if err != nil {
-				return fmt.Errorf("ssh-keygen did not sign with %s: %w", key, err)
+				return fmt.Errorf("ssh-keygen did not sign with %s: %w\nhint: if you have no key, ssh-keygen -t ed25519 makes one", key, err)
 			}
 			if err := atomicfile.Write(name+".sig", signature, 0o644); err != nil {
 				return err
 			}
-			remark(cmd, "wrote %s.sig, for serial %d", name, parsed.Serial())
-			return nil
+			remark(cmd, "wrote %s.sig, for %s", name, policystore.RankOf(parsed))
+			return writeFirstSigners(cmd, filepath.Join(filepath.Dir(name), policystore.SignersFile), signature)
 		},
 	}
 	cmd.Flags().StringVarP(&key, "key", "k", "", "sign with the SSH key in `FILE`")
 	return cmd
+}
+
+// writeFirstSigners lets the key behind a signature sign, unless somebody has
+// already said who may.
+func writeFirstSigners(cmd *cobra.Command, name string, signature []byte) error {
+	if !absent(name) || !absent(filepath.Join(defaultConfigDir, policystore.SignersFile)) {
+		return nil
+	}
+	parsed, err := sshsig.Unarmor(signature)
+	if err != nil {
+		return fmt.Errorf("read ssh-keygen's signature: %w", err)
+	}
+	key := parsed.PublicKey
+	if _, certified := key.(*ssh.Certificate); certified {
+		remark(cmd, "hint: name the certificate's authority in %s, with the option cert-authority", name)
+		return nil
+	}
+	line := fmt.Sprintf("administrator namespaces=%q %s", policy.SignatureNamespace, ssh.MarshalAuthorizedKey(key))
+	if err := atomicfile.Write(name, []byte(line), 0o644); err != nil {
+		return err
+	}
+	remark(cmd, "wrote %s, which lets this key sign as \"administrator\"\nhint: add a second key to it, and keep that one offline", name)
+	return nil
+}
+
+// loadSigned returns a policy file if one of the signers in signersFile signed it.
+func loadSigned(name, signersFile string) (*policystore.Loaded, error) {
+	source, signature, err := readSigned(name)
+	if err != nil {
+		return nil, err
+	}
+	signers, err := readPolicyFile(signersFile)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nhint: name who may sign with --signers FILE", err)
+	}
+	loaded, err := policystore.Check(source, signature, signers)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return loaded, nil
 }
 
 // readSigned returns a policy file and its signature.
@@ -82,19 +126,11 @@ are the installed ones, or where none are installed, allowed_signers beside FILE
 				signersFile = cmp.Or(signersFile, installed)
 			}
 			signersFile = cmp.Or(signersFile, filepath.Join(filepath.Dir(name), policystore.SignersFile))
-			source, signature, err := readSigned(name)
+			loaded, err := loadSigned(name, signersFile)
 			if err != nil {
 				return err
 			}
-			signers, err := readPolicyFile(signersFile)
-			if err != nil {
-				return fmt.Errorf("%w\nhint: name who may sign with --signers FILE", err)
-			}
-			loaded, err := policystore.Check(source, signature, signers)
-			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			return printText(cmd, "%s: good signature by %s (in %s), serial %d\n", name, loaded.Signer, signersFile, loaded.Policy.Serial())
+			return printText(cmd, "%s: good signature by %s (in %s), %s\n", name, loaded.Signer, signersFile, policystore.RankOf(loaded.Policy))
 		},
 	}
 	cmd.Flags().StringVar(&configDir, "config-dir", defaultConfigDir, "the service's configuration is in `DIR`")
@@ -131,7 +167,7 @@ would load them, and have a running service do so. It needs root.`,
 			} else if err != nil {
 				return fmt.Errorf("%s was not installed: %w", name, err)
 			}
-			remark(cmd, "installed serial %d, signed by %s, in %s", loaded.Policy.Serial(), loaded.Signer, configDir)
+			remark(cmd, "installed %s, signed by %s, in %s", policystore.RankOf(loaded.Policy), loaded.Signer, configDir)
 			if configDir != defaultConfigDir && os.Getenv("TENON_SOCKET") == "" {
 				return nil
 			}
@@ -141,7 +177,10 @@ would load them, and have a running service do so. It needs root.`,
 				return nil
 			}
 			defer service.Close()
-			if _, err := service.ReloadPolicy(cmd.Context()); err != nil {
+			_, err = service.ReloadPolicy(cmd.Context())
+			if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Code == client.Denied {
+				remark(cmd, "the service will load it by itself in a moment, as you may not tell it to: %v", err)
+			} else if err != nil {
 				return fmt.Errorf("the service did not take it: %w", err)
 			}
 			return nil

@@ -3,7 +3,6 @@ package policystore
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,20 +23,20 @@ const (
 	SignersFile   = "allowed_signers"
 )
 
-// serialFile, in the state directory, outlives the service, so that a restart
-// does not let an older policy back in.
-const serialFile = "policy-serial.json"
-
-type serialRecord struct {
-	Version int   `json:"version"`
-	Serial  int64 `json:"serial"`
-}
+// errNoPolicy is the first thing that a fresh install says.
+var errNoPolicy = errors.New(`no policy is installed
+hint: install your organisation's policy package, or make a policy:
+  tenon policy init
+  tenon policy sign --key ~/.ssh/id_ed25519
+  sudo tenon policy install --signers allowed_signers`)
 
 // Loaded is a policy whose signature has been checked.
 type Loaded struct {
-	Policy            *policy.Policy
-	Source, Signature []byte
-	Signer            string
+	Policy                     *policy.Policy
+	Source, Signature, Signers []byte
+	Signer                     string
+	// Changes names what a [Store] found unusual about the step to this policy.
+	Changes []string
 }
 
 // Check verifies a policy's signature, and only then parses it.
@@ -50,7 +49,7 @@ func Check(source, signature, signers []byte) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Loaded{Policy: parsed, Source: source, Signature: signature, Signer: signer}, nil
+	return &Loaded{Policy: parsed, Source: source, Signature: signature, Signers: signers, Signer: signer}, nil
 }
 
 // A Store is safe for concurrent use.
@@ -119,7 +118,7 @@ func (s *Store) Reload() (current *Loaded, changed bool, err error) {
 func (s *Store) load(last *Loaded) (*Loaded, error) {
 	source, err := ReadTrusted(s.configDir, PolicyFile, s.owner)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("no policy is installed\nhint: make one with tenon policy init, sign and install")
+		return nil, errNoPolicy
 	} else if err != nil {
 		return nil, err
 	}
@@ -135,58 +134,27 @@ func (s *Store) load(last *Loaded) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	if last != nil && bytes.Equal(last.Source, source) && bytes.Equal(last.Signature, signature) {
+	if last != nil && bytes.Equal(last.Source, source) && bytes.Equal(last.Signature, signature) && bytes.Equal(last.Signers, signers) {
 		return last, nil
 	}
-	highest, err := highestSerial(s.stateDir)
+	stored, err := readHistory(s.stateDir)
 	if err != nil {
 		return nil, err
 	}
-	if last != nil {
-		highest = max(highest, last.Policy.Serial())
+	before, now := stored, historyOf(next)
+	if last != nil && !RankOf(last.Policy).Before(stored.Rank) {
+		before = historyOf(last)
 	}
-	if err := errors.Join(checkSerial(next.Policy.Serial(), highest), s.accept(next.Policy)); err != nil {
+	if err := errors.Join(now.MayFollow(before.Rank), s.accept(next.Policy)); err != nil {
 		return nil, err
 	}
-	if next.Policy.Serial() > highest {
-		if err := s.recordSerial(next.Policy.Serial()); err != nil {
+	if now != stored {
+		if err := now.write(s.stateDir); err != nil {
 			return nil, fmt.Errorf("record its serial: %w", err)
 		}
 	}
+	next.Changes = now.changesSince(before)
 	return next, nil
-}
-
-func checkSerial(serial, highest int64) error {
-	if serial < highest {
-		return fmt.Errorf("its serial, %d, is lower than the last one, %d\nhint: to go back to older rules, sign them again with serial = %d", serial, highest, highest+1)
-	}
-	return nil
-}
-
-func highestSerial(stateDir string) (int64, error) {
-	name := filepath.Join(stateDir, serialFile)
-	data, err := os.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	var record serialRecord
-	if err := json.Unmarshal(data, &record); err != nil || record.Version != 1 {
-		return 0, fmt.Errorf("%s, which holds the last serial, is damaged or from a newer Tenon\nhint: check that the installed policy is the latest, then remove that file", name)
-	}
-	return record.Serial, nil
-}
-
-func (s *Store) recordSerial(serial int64) error {
-	data, err := json.Marshal(serialRecord{Version: 1, Serial: serial})
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(s.stateDir, 0o700); err != nil {
-		return err
-	}
-	return atomicfile.Write(filepath.Join(s.stateDir, serialFile), data, 0o600)
 }
 
 // Installed reports whether an administrator has put a policy in configDir. A
@@ -217,7 +185,7 @@ func Install(configDir string, owner uint32, source, signature, signers []byte) 
 	}
 	if installed, err := ReadTrusted(configDir, PolicyFile, owner); err == nil {
 		if old, err := policy.Parse(installed); err == nil {
-			if err := checkSerial(next.Policy.Serial(), old.Serial()); err != nil {
+			if err := RankOf(next.Policy).MayFollow(RankOf(old)); err != nil {
 				return nil, err
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
@@ -113,16 +114,17 @@ func (s *Server) announcePolicy(principal string, signed *policystore.Loaded, re
 		s.record(audit.Event{Kind: audit.KindPolicy, Verdict: audit.Deny, Principal: principal, Detail: refusal.Error()})
 		return
 	}
-	serial := signed.Policy.Serial()
+	rank := policystore.RankOf(signed.Policy)
 	data, _ := json.Marshal(struct { // strings and numbers always encode
-		Serial    int64  `json:"serial"`
+		policystore.Rank
 		Policy    string `json:"policy"`
 		Signature string `json:"signature"`
 		Signer    string `json:"signer"`
-	}{serial, string(signed.Source), string(signed.Signature), signed.Signer})
-	s.logger.Info("policy loaded", "serial", serial, "signer", signed.Signer)
+		Signers   string `json:"allowed_signers"`
+	}{rank, string(signed.Source), string(signed.Signature), signed.Signer, string(signed.Signers)})
+	s.logger.Info("policy loaded", "epoch", rank.Epoch, "serial", rank.Serial, "signer", signed.Signer)
 	s.record(audit.Event{
 		Kind: audit.KindPolicy, Verdict: audit.Allow, Principal: principal, Data: data,
-		Detail: fmt.Sprintf("serial %d, signed by %s", serial, signed.Signer),
+		Detail: strings.Join(append([]string{fmt.Sprintf("%s, signed by %s", rank, signed.Signer)}, signed.Changes...), "; "),
 	})
 }

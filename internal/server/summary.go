@@ -3,6 +3,8 @@ package server
 import (
 	"fmt"
 	"strings"
+
+	"github.com/tenon-project/tenon/internal/policystore"
 )
 
 // Summary says in a line how the service stands. It takes the locks that starts
@@ -19,5 +21,5 @@ func (s *Server) Summary() string {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
 		return "Refusing every run: " + cause
 	}
-	return fmt.Sprintf("Policy serial %d, signed by %s. Sandboxes running: %d", now.policy.Policy.Serial(), now.policy.Signer, running)
+	return fmt.Sprintf("Policy %s, signed by %s. Sandboxes running: %d", policystore.RankOf(now.policy.Policy), now.policy.Signer, running)
 }
