@@ -51,7 +51,7 @@ func TestMeasureLargeWorkspace(t *testing.T) {
 // largeTree fills the workspace with a repository of Go's own source.
 func (b *bench) largeTree() {
 	testenv.Program(b.t, "rg")
-	b.embedded.BareSh(`cp -r "$(go env GOROOT)/src" src && git init -q && git add . &&
+	b.embedded.BareSh(`cp -r "$(go env GOROOT)/src" src && find src -name "*.pem" -delete && git init -q && git add . &&
 		git -c user.name=x -c user.email=x@example.com -c gc.auto=0 commit -qm x && sleep 1 && git status -s`).OK()
 }
 
