@@ -29,6 +29,10 @@ func mountOwn(root *namespaces.Root, plan policy.Plan, m policy.Mount, access na
 	if m.Kind == policy.MountPrivate {
 		return mountPrivateCopy(root, m, access)
 	}
+	if err := os.MkdirAll(m.Source, 0o700); errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
+		// An account with no home has nowhere to keep a cache from run to run.
+		return root.Private(m.Path, 0o700, access)
+	}
 	err := mountCache(root, m, access)
 	if err == nil {
 		root.Own(m.Path)

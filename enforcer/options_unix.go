@@ -35,6 +35,8 @@ type Options struct {
 	Shares map[string]string
 	// Hold lists files that init keeps open for as long as the sandbox lives.
 	Hold []*os.File
+	// Spare, if set, becomes the sandbox's init. It needs Layers to be set.
+	Spare *Spare
 
 	// Refused receives init's refusals, in order, from one goroutine at a time.
 	// Where the kernel reports no events, it also hears of paths that are

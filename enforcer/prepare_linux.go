@@ -15,12 +15,14 @@ import (
 	"github.com/tenon-project/tenon/policy"
 )
 
+var errRoot = errors.New("the service never runs a sandbox as root\nhint: name an account with --user")
+
 // Prepare builds a sandbox in which nothing runs yet but its init. The caller
 // must end it with [Sandbox.Kill] or by running a command, and then call
 // [Sandbox.Wait].
 func Prepare(ctx context.Context, plan policy.Plan, options Options) (*Sandbox, error) {
 	if options.Account != nil && options.Account.UID == 0 {
-		return nil, errors.New("the service never runs a sandbox as root\nhint: name an account with --user")
+		return nil, errRoot
 	}
 	if options.Layers == (kernel.Layers{}) {
 		var err error
@@ -28,10 +30,8 @@ func Prepare(ctx context.Context, plan policy.Plan, options Options) (*Sandbox, 
 			return nil, err
 		}
 	}
-	s := newSandbox(options)
-	taskLists, err := s.launch()
+	s, taskLists, err := launched(options)
 	if err != nil {
-		s.release()
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, s.Kill)()
@@ -39,9 +39,7 @@ func Prepare(ctx context.Context, plan policy.Plan, options Options) (*Sandbox, 
 	entered := make(chan error, 1)
 	go func() { entered <- options.Cgroup.Enter(ctx, s.pid, "Tenon sandbox of agent "+plan.Agent) }()
 	if err := errors.Join(s.configure(plan, taskLists), <-entered); err != nil {
-		s.Kill()
-		close(s.gone)
-		s.Wait()
+		s.abort()
 		return nil, errors.Join(err, ctx.Err())
 	}
 	go s.dispatch()

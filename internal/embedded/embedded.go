@@ -67,6 +67,7 @@ func Run(ctx context.Context, rules *policy.Policy, req client.RunRequest, ready
 		StateDir: state,
 		RunDir:   runDir(user),
 	})
+	h.engine.Anticipate(id, user, policy.Limits{})
 	go func() { // while the plan is made; the errors are read later
 		_, _ = h.log()
 		_, _ = h.control()

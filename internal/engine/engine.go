@@ -69,6 +69,7 @@ type Engine struct {
 	sandboxes map[string]*Sandbox
 	sessions  map[string]*Session
 	questions map[string]*question
+	spares    map[string]*spare
 }
 
 // New returns an engine with no sandboxes.
@@ -78,6 +79,7 @@ func New(config Config) *Engine {
 		sandboxes: map[string]*Sandbox{},
 		sessions:  map[string]*Session{},
 		questions: map[string]*question{},
+		spares:    map[string]*spare{},
 	}
 }
 
@@ -110,6 +112,7 @@ func (e *Engine) Close() {
 	e.mu.Lock()
 	e.closed = true
 	e.mu.Unlock()
+	e.discardSpares()
 	for _, s := range e.Sandboxes() {
 		s.Kill(errClosing.Error())
 	}

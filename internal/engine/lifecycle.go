@@ -147,12 +147,13 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 	if layers.Events != kernel.ByInit {
 		options.Refused = s.reasons.add
 	}
-	if config.Cgroups != nil {
+	if options.Spare, s.group = s.claimSpare(); s.group == nil && config.Cgroups != nil {
+		// With a spare this cannot fail: the group is a scope, which comes later.
 		if s.group, err = config.Cgroups.New(s.id, s.plan.Limits); err != nil {
 			return err
 		}
-		options.Cgroup = s.group
 	}
+	options.Cgroup = s.group
 	// Attaching the recorder can take as long as building the sandbox, and
 	// reports nothing until the command starts.
 	var recorder errgroup.Group
@@ -249,6 +250,9 @@ func (s *Sandbox) supervise() {
 	}
 	s.stop(status)
 	go s.first.finish()
+	if s.engine.config.Features.Service {
+		s.engine.Anticipate(NewID(), s.account, s.plan.Limits)
+	}
 	s.release()
 }
 

@@ -67,7 +67,7 @@ func (s *Server) launch(ctx context.Context, l launch) (*engine.Session, error) 
 
 // authorise holds a request against the grants and policy of this moment.
 func (s *Server) authorise(l launch) (engine.Request, error) {
-	req := engine.Request{RunRequest: l.request, ID: engine.NewID()}
+	req := engine.Request{RunRequest: l.request}
 	principal, err := l.caller()
 	if err != nil {
 		return req, err
@@ -87,6 +87,9 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 	}
 	if req.Account, err = accountFor(principal, req.User, req.Env); err != nil {
 		return req, err
+	}
+	if e := s.options.Engine; e != nil {
+		req.ID = e.NextID(req.Account)
 	}
 	if req.User != "" { // these name the caller's directories
 		req.Env = slices.DeleteFunc(slices.Clone(req.Env), func(entry string) bool { return strings.HasPrefix(entry, "XDG_") })
