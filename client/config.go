@@ -1,6 +1,10 @@
 package client
 
-import "context"
+import (
+	"context"
+
+	"github.com/tenon-project/tenon/internal/wire"
+)
 
 // A Setting is one value of the service's configuration.
 type Setting struct {
@@ -11,11 +15,6 @@ type Setting struct {
 	Secret bool   `json:"secret,omitempty"`
 	// Origin is "file", "environment" or "policy". Only the first can be changed.
 	Origin string `json:"origin"`
-}
-
-// ConfigPath names a setting or a table. Empty is the whole configuration.
-type ConfigPath struct {
-	Path string `json:"path,omitempty"`
 }
 
 // Settings is part of one revision of the configuration.
@@ -31,17 +30,6 @@ type ConfigSetRequest struct {
 	Values map[string]string `json:"values"`
 	// Unset lists paths to remove first.
 	Unset []string `json:"unset,omitempty"`
-}
-
-// ConfigRenameRequest gives the entry at Path, such as users.ada, another name.
-type ConfigRenameRequest struct {
-	Path string `json:"path"`
-	Name string `json:"name"`
-}
-
-// ConfigCheckRequest holds the text of a tenond.toml.
-type ConfigCheckRequest struct {
-	Text string `json:"text"`
 }
 
 // A ConfigWrite is one effect of a change: "create", "update" or "delete".
@@ -60,7 +48,7 @@ type ConfigChange struct {
 
 // Config returns the settings in force at or below path.
 func (c *Client) Config(ctx context.Context, path string) (Settings, error) {
-	return call[Settings](ctx, c, "config/get", ConfigPath{path})
+	return call[Settings](ctx, c, "config/get", wire.ConfigPath{Path: path})
 }
 
 // SetConfig changes settings.
@@ -70,12 +58,12 @@ func (c *Client) SetConfig(ctx context.Context, request ConfigSetRequest) (Confi
 
 // UnsetConfig removes a setting, or a table with all that it holds.
 func (c *Client) UnsetConfig(ctx context.Context, path string) (ConfigChange, error) {
-	return call[ConfigChange](ctx, c, "config/unset", ConfigPath{path})
+	return call[ConfigChange](ctx, c, "config/unset", wire.ConfigPath{Path: path})
 }
 
 // RenameConfig renames an entry, and mends the references to it.
 func (c *Client) RenameConfig(ctx context.Context, path, name string) (ConfigChange, error) {
-	return call[ConfigChange](ctx, c, "config/rename", ConfigRenameRequest{path, name})
+	return call[ConfigChange](ctx, c, "config/rename", wire.ConfigRenameRequest{Path: path, Name: name})
 }
 
 // ReloadConfig makes the service read tenond.toml again.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenon-project/tenon/internal/rpc"
 	"github.com/tenon-project/tenon/internal/webclient"
+	"github.com/tenon-project/tenon/internal/wire"
 )
 
 // A Remote is a service's listener for WSS and HTTP.
@@ -108,17 +109,6 @@ func (r Remote) Pair(ctx context.Context, code string) (Paired, error) {
 	return paired, json.NewDecoder(response.Body).Decode(&paired)
 }
 
-// RenewRequest asks for a new client certificate.
-type RenewRequest struct {
-	// CSR is a PEM certificate request. Only its key is used.
-	CSR string `json:"csr"`
-}
-
-// Renewed holds a new client certificate, and its issuer's, as PEM.
-type Renewed struct {
-	Certificate string `json:"certificate"`
-}
-
 // RenewCertificate returns a successor to the client certificate in r.TLS, for
 // the key in a PEM certificate request. It needs no token.
 func (r Remote) RenewCertificate(ctx context.Context, csr []byte) ([]byte, error) {
@@ -127,7 +117,7 @@ func (r Remote) RenewCertificate(ctx context.Context, csr []byte) ([]byte, error
 		return nil, err
 	}
 	defer conn.Close()
-	var renewed Renewed
-	err = conn.Call(ctx, "cert/renew", RenewRequest{string(csr)}, &renewed)
+	var renewed wire.Renewed
+	err = conn.Call(ctx, "cert/renew", wire.RenewRequest{CSR: string(csr)}, &renewed)
 	return []byte(renewed.Certificate), err
 }

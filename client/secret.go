@@ -3,18 +3,9 @@ package client
 import (
 	"context"
 	"time"
+
+	"github.com/tenon-project/tenon/internal/wire"
 )
-
-// SecretSetRequest stores a value under a name, replacing any earlier one.
-type SecretSetRequest struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// SecretName names one of the caller's secrets.
-type SecretName struct {
-	Name string `json:"name"`
-}
 
 // A Secret describes a stored secret. No call returns its value.
 type Secret struct {
@@ -29,7 +20,7 @@ type Secrets struct {
 
 // SetSecret stores a secret for the caller's later sandboxes.
 func (c *Client) SetSecret(ctx context.Context, name, value string) error {
-	return c.conn.Call(ctx, "secret/set", SecretSetRequest{name, value}, nil)
+	return c.conn.Call(ctx, "secret/set", wire.SecretSetRequest{Name: name, Value: value}, nil)
 }
 
 // Secrets returns the caller's secrets, in order of name.
@@ -40,5 +31,5 @@ func (c *Client) Secrets(ctx context.Context) ([]Secret, error) {
 
 // RemoveSecret deletes a secret. Sandboxes that run already go on using it.
 func (c *Client) RemoveSecret(ctx context.Context, name string) error {
-	return c.conn.Call(ctx, "secret/remove", SecretName{name}, nil)
+	return c.conn.Call(ctx, "secret/remove", wire.SecretName{Name: name}, nil)
 }

@@ -11,26 +11,26 @@ import (
 	"time"
 
 	"github.com/tenon-project/tenon/audit"
-	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/rpc"
+	"github.com/tenon-project/tenon/internal/wire"
 )
 
 func init() {
-	openMethods["cert/renew"] = method[client.RenewRequest, client.Renewed]{
+	openMethods["cert/renew"] = method[wire.RenewRequest, wire.Renewed]{
 		Name:   "cert/renew",
 		Doc:    "Issues a successor to the connection's client certificate, with the same names, for the key in a certificate request.",
 		Handle: (*Server).renewCertificate,
 	}.entry()
 }
 
-func (s *Server) renewCertificate(_ context.Context, c *Call, request client.RenewRequest) (client.Renewed, error) {
+func (s *Server) renewCertificate(_ context.Context, c *Call, request wire.RenewRequest) (wire.Renewed, error) {
 	what := c.entry.name
 	if c.session.certificate != nil {
 		what += " " + c.session.certificate[0].Subject.String()
 	}
 	renewed, err := s.renew(c.session, request.CSR)
 	s.recordFrom(c.session, c.session.event(audit.KindAuth, what, err))
-	return client.Renewed{Certificate: string(renewed)}, err
+	return wire.Renewed{Certificate: string(renewed)}, err
 }
 
 func (s *Server) renew(session *session, csr string) ([]byte, error) {

@@ -15,12 +15,13 @@ import (
 	"github.com/tenon-project/tenon/internal/identity"
 	"github.com/tenon-project/tenon/internal/keypath"
 	"github.com/tenon-project/tenon/internal/rpc"
+	"github.com/tenon-project/tenon/internal/wire"
 )
 
 const maxEdits = 256
 
 func init() {
-	register(method[client.ConfigPath, client.Settings]{
+	register(method[wire.ConfigPath, client.Settings]{
 		Name: "config/get", Grant: grants.Config.Can(grants.Read), HTTP: "GET /api/config", WithoutPolicy: true,
 		Doc:    "Lists the settings in force at or below a path, with where each comes from. Secrets are never read back.",
 		Handle: (*Server).getConfig,
@@ -30,17 +31,17 @@ func init() {
 		Doc:    "Changes settings, all or none. Each path written needs the `config` verb of its effect, and a match in `config_write_paths`.",
 		Handle: (*Server).setConfig,
 	})
-	register(method[client.ConfigPath, client.ConfigChange]{
+	register(method[wire.ConfigPath, client.ConfigChange]{
 		Name: "config/unset", Grant: grants.Config.Can(grants.Delete), HTTP: "DELETE /api/config", WithoutPolicy: true, Quiet: true,
 		Doc:    "Removes a setting or a table, under the same checks as `config/set`.",
 		Handle: (*Server).unsetConfig,
 	})
-	register(method[client.ConfigRenameRequest, client.ConfigChange]{
+	register(method[wire.ConfigRenameRequest, client.ConfigChange]{
 		Name: "config/rename", Grant: grants.Config.Can(grants.Create), HTTP: "POST /api/config/rename", WithoutPolicy: true, Quiet: true,
 		Doc:    "Renames an entry. That is a delete and a create, and an update of each reference to it.",
 		Handle: (*Server).renameConfig,
 	})
-	register(method[client.ConfigCheckRequest, client.ConfigChange]{
+	register(method[wire.ConfigCheckRequest, client.ConfigChange]{
 		Name: "config/check", Grant: grants.Config.Can(grants.Execute), HTTP: "POST /api/config/check", WithoutPolicy: true, Quiet: true,
 		Doc:    "Checks the text of a settings file under the service's policy and environment, and changes nothing.",
 		Handle: (*Server).checkConfig,
@@ -59,7 +60,7 @@ func invalid(err error) error {
 	return rpc.Errorf(rpc.InvalidParams, "%v", err)
 }
 
-func (s *Server) getConfig(_ context.Context, _ *Call, request client.ConfigPath) (client.Settings, error) {
+func (s *Server) getConfig(_ context.Context, _ *Call, request wire.ConfigPath) (client.Settings, error) {
 	var path keypath.Path
 	var err error
 	if request.Path != "" {
@@ -95,11 +96,11 @@ func (s *Server) setConfig(_ context.Context, c *Call, request client.ConfigSetR
 	})
 }
 
-func (s *Server) unsetConfig(ctx context.Context, c *Call, request client.ConfigPath) (client.ConfigChange, error) {
+func (s *Server) unsetConfig(ctx context.Context, c *Call, request wire.ConfigPath) (client.ConfigChange, error) {
 	return s.setConfig(ctx, c, client.ConfigSetRequest{Unset: []string{request.Path}})
 }
 
-func (s *Server) renameConfig(_ context.Context, c *Call, request client.ConfigRenameRequest) (client.ConfigChange, error) {
+func (s *Server) renameConfig(_ context.Context, c *Call, request wire.ConfigRenameRequest) (client.ConfigChange, error) {
 	return s.changeFor(c, func(current *config.Config) ([]config.Edit, error) {
 		path, err := keypath.Parse(request.Path)
 		if err != nil {
@@ -109,7 +110,7 @@ func (s *Server) renameConfig(_ context.Context, c *Call, request client.ConfigR
 	})
 }
 
-func (s *Server) checkConfig(_ context.Context, _ *Call, request client.ConfigCheckRequest) (client.ConfigChange, error) {
+func (s *Server) checkConfig(_ context.Context, _ *Call, request wire.ConfigCheckRequest) (client.ConfigChange, error) {
 	current := s.live.Load()
 	checked, err := config.Load(current.config.Sources([]byte(request.Text)))
 	if err == nil {

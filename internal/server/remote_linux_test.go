@@ -20,6 +20,7 @@ import (
 	"github.com/tenon-project/tenon/internal/harness"
 	"github.com/tenon-project/tenon/internal/rpc"
 	"github.com/tenon-project/tenon/internal/testcert"
+	"github.com/tenon-project/tenon/internal/wire"
 )
 
 const behindProxy = listening + "security.trust_forwarded_headers = true\n"
@@ -160,7 +161,7 @@ func TestR2_ACertificateRenewsItself(t *testing.T) {
 			t.Errorf("%s certificate was renewed", why)
 		}
 	}
-	wantRefusal(t, f.raw().Call(t.Context(), "cert/renew", client.RenewRequest{CSR: string(csr)}, nil), rpc.Unauthenticated, "client certificate")
+	wantRefusal(t, f.raw().Call(t.Context(), "cert/renew", wire.RenewRequest{CSR: string(csr)}, nil), rpc.Unauthenticated, "client certificate")
 
 	chain, err := with(ca.Issue("laptop", time.Hour).Certificate).RenewCertificate(t.Context(), csr)
 	must(t, err)
@@ -184,7 +185,7 @@ func TestAStrangerCanFillNeitherMemoryNorTheLog(t *testing.T) {
 		t.Errorf("a large message before initialize got %v", err)
 	}
 	boss := f.keep(f.remote().Dial(t.Context(), credential("", "boss")))
-	must(t, boss.Call(t.Context(), "config/check", client.ConfigCheckRequest{Text: large}, nil))
+	must(t, boss.Call(t.Context(), "config/check", wire.ConfigCheckRequest{Text: large}, nil))
 
 	const calls = 1000
 	conn := f.raw()

@@ -8,11 +8,12 @@ import (
 	"github.com/tenon-project/tenon/internal/grants"
 	"github.com/tenon-project/tenon/internal/rpc"
 	"github.com/tenon-project/tenon/internal/secret"
+	"github.com/tenon-project/tenon/internal/wire"
 )
 
 // Secrets serve only their owner's sandboxes, so they share those grants.
 func init() {
-	register(method[client.SecretSetRequest, client.Empty]{
+	register(method[wire.SecretSetRequest, client.Empty]{
 		Name: "secret/set", Grant: grants.Sandboxes.Can(grants.Create), HTTP: "PUT /api/secrets/{name}",
 		Doc:    "Stores one of the caller's secrets, encrypted, for their later sandboxes.",
 		Handle: (*Server).setSecret,
@@ -22,7 +23,7 @@ func init() {
 		Doc:    "Lists the names of the caller's secrets. No method returns a value.",
 		Handle: (*Server).listSecrets,
 	})
-	register(method[client.SecretName, client.Empty]{
+	register(method[wire.SecretName, client.Empty]{
 		Name: "secret/remove", Grant: grants.Sandboxes.Can(grants.Delete), HTTP: "DELETE /api/secrets/{name}",
 		Doc:    "Deletes one of the caller's secrets. Sandboxes that run already go on using it.",
 		Handle: (*Server).removeSecret,
@@ -31,7 +32,7 @@ func init() {
 
 func (s *Server) vault(c *Call) secret.Vault { return secret.Open(s.stateDir).For(c.Principal().ID) }
 
-func (s *Server) setSecret(_ context.Context, c *Call, request client.SecretSetRequest) (client.Empty, error) {
+func (s *Server) setSecret(_ context.Context, c *Call, request wire.SecretSetRequest) (client.Empty, error) {
 	err := s.vault(c).Set(request.Name, request.Value)
 	if errors.Is(err, secret.ErrInvalid) {
 		err = rpc.Errorf(rpc.InvalidParams, "%v", err)
@@ -48,7 +49,7 @@ func (s *Server) listSecrets(_ context.Context, c *Call, _ client.Empty) (client
 	return reply, err
 }
 
-func (s *Server) removeSecret(_ context.Context, c *Call, request client.SecretName) (client.Empty, error) {
+func (s *Server) removeSecret(_ context.Context, c *Call, request wire.SecretName) (client.Empty, error) {
 	err := s.vault(c).Remove(request.Name)
 	if errors.Is(err, secret.ErrNotFound) {
 		err = rpc.Errorf(rpc.NotFound, "%v", err)
