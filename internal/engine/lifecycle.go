@@ -250,10 +250,11 @@ func (s *Sandbox) supervise() {
 	}
 	s.stop(status)
 	go s.first.finish()
+	s.release()
+	// Last, because a fork stalls the whole service, and with it the client's answer.
 	if s.engine.config.Features.Service {
 		s.engine.Anticipate(NewID(), s.account, s.plan.Limits)
 	}
-	s.release()
 }
 
 // flushPatience bounds the wait for the kernel's last events.
