@@ -1,11 +1,20 @@
-.PHONY: man completions
-# The pages' date comes from SOURCE_DATE_EPOCH, if that is set.
-man:
-	mkdir -p dist/man
-	$(GO) run -trimpath -tags man ./cmd/tenon man dist/man
+# These are file targets, so that "sudo make install" needs no Go after "make all man".
+SOURCES := go.mod $(shell find . -name '*.go' -not -path './dist/*' -not -path '*/node_modules/*')
 
-completions: all
-	mkdir -p dist/completions
-	bin/tenon completion bash >dist/completions/tenon
-	bin/tenon completion zsh >dist/completions/_tenon
-	bin/tenon completion fish >dist/completions/tenon.fish
+.PHONY: man completions
+man: dist/man/tenon.1
+completions: dist/completions/tenon
+
+bin/tenon: $(SOURCES)
+	$(MAKE) all
+
+# The pages' date comes from SOURCE_DATE_EPOCH, if that is set.
+dist/man/tenon.1: $(SOURCES)
+	rm -rf $(@D) && mkdir -p $(@D)
+	$(GO) run -trimpath -tags man -ldflags '-X github.com/tenon-project/tenon/internal/version.Number=$(VERSION)' ./cmd/tenon man $(@D)
+
+dist/completions/tenon: bin/tenon
+	mkdir -p $(@D)
+	bin/tenon completion zsh >$(@D)/_tenon
+	bin/tenon completion fish >$(@D)/tenon.fish
+	bin/tenon completion bash >$@
