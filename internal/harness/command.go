@@ -149,6 +149,7 @@ type Process struct {
 
 	t              testing.TB
 	cmd            *exec.Cmd
+	target         *os.Process // which takes signals; cmd's own, unless cmd only waits for it
 	stdout, stderr transcript
 	ended          chan struct{}
 }
@@ -165,20 +166,20 @@ func (w *World) Start(cmd *exec.Cmd) *Process {
 	}
 	cmd.WaitDelay = 10 * time.Second
 	must(w.t, cmd.Start())
-	p.PID = cmd.Process.Pid
+	p.PID, p.target = cmd.Process.Pid, cmd.Process
 	go func() {
 		_ = cmd.Wait() // the status is read from ProcessState
 		close(p.ended)
 	}()
 	w.t.Cleanup(func() {
-		p.Signal(syscall.SIGKILL)
+		_ = cmd.Process.Kill()
 		<-p.ended
 	})
 	return p
 }
 
 // Signal signals the process, unless it has ended.
-func (p *Process) Signal(sig syscall.Signal) { _ = p.cmd.Process.Signal(sig) }
+func (p *Process) Signal(sig syscall.Signal) { _ = p.target.Signal(sig) }
 
 // Stdout returns the output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }

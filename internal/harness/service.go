@@ -18,10 +18,10 @@ import (
 )
 
 // ConfigDir is the service's configuration directory.
-func (w *World) ConfigDir() string { return filepath.Join(w.Root, "etc") }
+func (w *World) ConfigDir() string { return w.place("etc", "/etc/tenon") }
 
 // Socket is the service's socket.
-func (w *World) Socket() string { return filepath.Join(w.Root, "run", "tenond.sock") }
+func (w *World) Socket() string { return w.place("run/tenond.sock", "/run/tenon/tenond.sock") }
 
 // SigningKey is the private key that signs the service's policy.
 func (w *World) SigningKey() string { return filepath.Join(w.Root, "signer") }
@@ -29,7 +29,7 @@ func (w *World) SigningKey() string { return filepath.Join(w.Root, "signer") }
 // StateDir is the state directory of the world's mode.
 func (w *World) StateDir() string {
 	if w.Mode == Service {
-		return filepath.Join(w.Root, "state")
+		return w.place("state", "/var/lib/tenon")
 	}
 	return filepath.Join(w.Home, ".local", "state", "tenon")
 }
@@ -47,6 +47,10 @@ func (w *World) Policy(text string) {
 	m.policy, m.agent = filepath.Join(w.ConfigDir(), "policy.toml"), ""
 	if strings.Contains(text, "[agents.test") {
 		m.agent = "test"
+	}
+	if installed() {
+		w.installPolicyPackage(text)
+		return
 	}
 	w.writeConfig("policy.toml", fmt.Sprintf("version = 1\nserial = %d\n%s\n", m.serial, text))
 	if w.Mode == Service {
@@ -88,6 +92,10 @@ func (w *World) Service() *Process {
 	}
 	if w.machine.policy == "" {
 		w.Policy("")
+	}
+	if installed() {
+		w.machine.daemon = w.installedService()
+		return w.machine.daemon
 	}
 	must(w.t, os.MkdirAll(filepath.Dir(w.Socket()), 0o755))
 	daemon := w.Start(exec.Command(Program(w.t, "tenond"),
@@ -134,7 +142,7 @@ func (w *World) restartService() {
 func (w *World) Events() []audit.Event {
 	w.t.Helper()
 	var events []audit.Event
-	for event, err := range audit.Read(w.LogDir(), 0, audit.Filter{}) {
+	for event, err := range audit.Read(w.LogDir(), w.machine.logStart, audit.Filter{}) {
 		if errors.Is(err, fs.ErrNotExist) && events == nil {
 			break // nothing has run yet
 		}

@@ -53,11 +53,12 @@ type World struct {
 
 // machine is what the users of one test share.
 type machine struct {
-	users  int
-	policy string // the file's path, once a test has given one
-	agent  string // passed as --agent, if set
-	serial int
-	daemon *Process
+	users    int
+	policy   string // the file's path, once a test has given one
+	agent    string // passed as --agent, if set
+	serial   int
+	daemon   *Process
+	logStart uint64 // the position of the first event that is this test's
 }
 
 // EachMode runs test once in each mode, in a new world.
@@ -74,9 +75,13 @@ func New(t testing.TB, mode Mode) *World {
 	if mode == Service {
 		testenv.Root(t)
 	}
+	m := &machine{}
+	if installed() {
+		m.logStart = joinInstalled(t, mode)
+	}
 	root := publicTempDir(t, "tenon-")
 	t.Cleanup(func() { removeTree(root) })
-	return newUser(t, mode, root, &machine{})
+	return newUser(t, mode, root, m)
 }
 
 // OtherUser adds a user to the same machine and service. It needs root.
@@ -122,7 +127,7 @@ func newUser(t testing.TB, mode Mode, root string, m *machine) *World {
 	w.Env = []string{
 		"HOME=" + w.Home, "PATH=" + systemPath, "SHELL=/bin/sh", "TERM=xterm-256color", "LANG=C.UTF-8",
 	}
-	if mode == Service {
+	if mode == Service && !installed() {
 		w.Setenv("TENON_SOCKET", w.Socket())
 	}
 	return w
