@@ -14,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -166,8 +167,12 @@ func explain(w io.Writer, r client.Refusal) {
 	}
 	fmt.Fprintln(w)
 	for _, field := range [][2]string{{"by", r.Process}, {"rule", r.Rule}, {"flag", r.Flag}, {"policy", r.Line}, {"note", r.Note}} {
-		if field[1] != "" {
-			fmt.Fprintf(w, "  %-7s %s\n", field[0], plaintext.Line(field[1]))
+		text := plaintext.Line(field[1])
+		if field[0] == "policy" { // a remedy may take a table's header and a line
+			text = strings.ReplaceAll(plaintext.Lines(field[1]), "\n", "\n          ")
+		}
+		if text != "" {
+			fmt.Fprintf(w, "  %-7s %s\n", field[0], text)
 		}
 	}
 }
