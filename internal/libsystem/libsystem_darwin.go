@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
 )
 
 func symbol(name string) func() (uintptr, error) {
@@ -17,6 +18,7 @@ func symbol(name string) func() (uintptr, error) {
 var (
 	setThreadIDs = symbol("pthread_setugid_np")
 	sandboxCheck = symbol("sandbox_check")
+	fcntl        = symbol("fcntl")
 )
 
 // SetThreadIDs gives the calling thread, which must be locked, ids of its own.
@@ -66,4 +68,20 @@ func check(pid int, operation *byte, filter uintptr, argument *byte) (bool, erro
 		return false, fmt.Errorf("sandbox_check of process %d: %w", pid, syscall.Errno(errno))
 	}
 	return int32(result) != 0, nil
+}
+
+// PathOf returns the kernel's name for an open file.
+func PathOf(fd uintptr) (string, error) {
+	function, err := fcntl()
+	if err != nil {
+		return "", err
+	}
+	path := make([]byte, unix.PathMax)
+	// The buffer is variadic, as in check.
+	result, _, errno := purego.SyscallN(function, fd, unix.F_GETPATH,
+		uintptr(unsafe.Pointer(&path[0])), 0, 0, 0, 0, 0, uintptr(unsafe.Pointer(&path[0])))
+	if int32(result) < 0 {
+		return "", fmt.Errorf("fcntl F_GETPATH: %w", syscall.Errno(errno))
+	}
+	return unix.ByteSliceToString(path), nil
 }
