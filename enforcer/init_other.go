@@ -1,6 +1,6 @@
-//go:build !linux
+//go:build !linux && !darwin
 
 package enforcer
 
-// RunInitIfAsked does nothing: only a Linux sandbox has an init.
+// RunInitIfAsked does nothing: this system has no sandboxes.
 func RunInitIfAsked() {}

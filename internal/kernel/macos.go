@@ -58,6 +58,11 @@ func beyondSeatbelt(plan policy.Plan) error {
 	if mode := plan.Guard.Mode; mode == policy.GuardEnforce || mode == policy.GuardTaint {
 		return fmt.Errorf("the guard's mode %q must hold each open, which macOS cannot\nhint: on a Mac, use \"observe\" and the agent's hook", mode)
 	}
+	for _, secret := range plan.Network.Secrets {
+		if secret.File != "" && !secret.Optional {
+			return fmt.Errorf("secret %q is a sign-in file, which macOS cannot replace with placeholders\nhint: give it as a variable or a stored secret", secret.Name)
+		}
+	}
 	for _, port := range plan.Network.Publish {
 		if port.Host != port.Sandbox {
 			return fmt.Errorf("macOS cannot publish port %d as %d, since a sandbox shares the host's ports\nhint: use --publish %[1]d", port.Sandbox, port.Host)

@@ -1,8 +1,8 @@
-//go:build !linux
+//go:build !linux && !darwin
 
 package kernel
 
 import "runtime"
 
-// Probe returns no feature: they are all Linux's.
+// Probe returns no feature: this system has no sandboxes.
 func Probe() Features { return Features{Release: runtime.GOOS} }

@@ -1,0 +1,15 @@
+package privileged
+
+import (
+	"io"
+
+	"github.com/tenon-project/tenon/internal/engine"
+	"github.com/tenon-project/tenon/internal/kernel"
+)
+
+// attach fills in config's features. Root gains no further part on macOS.
+func attach(config *engine.Config, _ Options) []io.Closer {
+	config.Features = kernel.Probe()
+	config.Features.Service, config.Features.Root = true, false
+	return nil
+}
