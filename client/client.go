@@ -73,6 +73,11 @@ type Client struct {
 	conn     *rpc.Conn
 	local    bool
 	identity Identity
+	// redial connects again in the same way.
+	redial func(context.Context) (*Client, error)
+	// life ends with Close.
+	life context.Context
+	end  context.CancelFunc
 }
 
 // Dial connects to the service's Unix socket as the calling user.
@@ -87,6 +92,7 @@ func DialWithToken(ctx context.Context, socket string, credential Credential) (*
 		return nil, fmt.Errorf("reach the service: %w", err)
 	}
 	c := &Client{conn: rpc.NewConn(rpc.NewSocket(conn, rpc.MaxReply)), local: true}
+	c.redial = func(ctx context.Context) (*Client, error) { return DialWithToken(ctx, socket, credential) }
 	return c.open(ctx, credential)
 }
 
@@ -100,6 +106,7 @@ type Credential struct {
 }
 
 func (c *Client) open(ctx context.Context, credential Credential) (*Client, error) {
+	c.life, c.end = context.WithCancel(context.Background())
 	var err error
 	if c.identity, err = c.initialize(ctx, credential); err != nil {
 		c.Close()
@@ -153,7 +160,10 @@ func (c *Client) keepValid(credential Credential) {
 }
 
 // Close ends the connection, and every call on it.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error {
+	c.end()
+	return c.conn.Close()
+}
 
 // Local reports whether the connection is over the Unix socket, where files
 // can be passed.

@@ -50,7 +50,8 @@ func (r Remote) Dial(ctx context.Context, credential Credential) (*Client, error
 	if err != nil {
 		return nil, err
 	}
-	return (&Client{conn: conn}).open(ctx, credential)
+	c := &Client{conn: conn, redial: func(ctx context.Context) (*Client, error) { return r.Dial(ctx, credential) }}
+	return c.open(ctx, credential)
 }
 
 func (r Remote) dial(ctx context.Context) (*rpc.Conn, error) {

@@ -21,6 +21,9 @@ type Command struct {
 	Files [3]*os.File `json:"-"`
 	// Terminal describes the new pty, if a stream is [OnTerminal].
 	Terminal Terminal `json:"terminal,omitzero"`
+	// Rejoin promises that the caller comes back after a restart of the service,
+	// which the command then outlives. Run and Exec set it.
+	Rejoin Rejoin `json:"rejoin,omitempty"`
 }
 
 // A Stream says what one of a command's standard streams is.
@@ -121,6 +124,8 @@ type Update struct {
 	Stopped bool `json:"stopped,omitempty"`
 	// Question is an act of the sandbox's that awaits an answer.
 	Question *Question `json:"question,omitempty"`
+	// Note is a remark for the user. It comes from this package, not the service.
+	Note string `json:"-"`
 }
 
 // Opened says what a session is joined to.
@@ -129,6 +134,10 @@ type Opened struct {
 	Sandbox string `json:"sandbox"`
 	// Notes are remarks for the user, such as a file that was not trusted.
 	Notes []string `json:"notes,omitempty"`
+	// Rejoin is set if the command outlives a restart of the service.
+	Rejoin Rejoin `json:"rejoin,omitempty"`
+	// Fed is how many bytes of relayed stdin the command has been given.
+	Fed int64 `json:"fed,omitempty"`
 }
 
 // An Exit is how a command ended.

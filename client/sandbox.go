@@ -17,6 +17,8 @@ type Sandbox struct {
 	Detached bool `json:"detached,omitempty"`
 	// Tainted sandboxes read a planted file, and lost their network and secrets.
 	Tainted bool `json:"tainted,omitempty"`
+	// Frozen sandboxes are held still at somebody's request.
+	Frozen bool `json:"frozen,omitempty"`
 }
 
 // Sandboxes lists the running sandboxes that the caller may see, oldest first.

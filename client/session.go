@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/tenon-project/tenon/internal/rpc"
@@ -14,12 +15,23 @@ import (
 
 // A Session is the caller's hold on one command in a sandbox. When its context
 // or its connection ends, so does the command, unless the sandbox is detached.
+// If the service restarts, Wait connects again and goes on.
 type Session struct {
 	opened Opened
 	pty    *os.File
 	ctx    context.Context
-	conn   *rpc.Conn
+	origin *Client
 	stream *rpc.Stream
+	// attached is the request that opened it, if it was [Client.Attach].
+	attached *AttachRequest
+	tether   *tetherEnd
+
+	feeding sync.Mutex // held by a Send of stdin; guards fed
+	fed     int64
+
+	mu     sync.Mutex // guards the rest
+	link   *link
+	unsent []Input // in order, waiting for the next link
 }
 
 // Run starts a sandbox. The caller keeps the files that it passes.
@@ -30,24 +42,58 @@ func (c *Client) Run(ctx context.Context, req RunRequest) (*Session, error) {
 			return nil, fmt.Errorf("%q is not UTF-8, as a path that is sent to the service must be\nhint: rename it, or name a link to it", path)
 		}
 	}
+	req.Rejoin = c.wayToRejoin()
 	return c.openSession(ctx, "sandbox/run", req, append(req.Files[:], req.Handle))
 }
 
 // Exec runs another command in a sandbox. The caller keeps the files that it passes.
 func (c *Client) Exec(ctx context.Context, req ExecRequest) (*Session, error) {
+	req.Rejoin = c.wayToRejoin()
 	return c.openSession(ctx, "sandbox/exec", req, req.Files[:])
 }
 
 // Attach joins the command of a detached sandbox.
 func (c *Client) Attach(ctx context.Context, req AttachRequest) (*Session, error) {
-	return c.openSession(ctx, "sandbox/attach", req, nil)
+	s, err := c.openSession(ctx, "sandbox/attach", req, nil)
+	if err == nil {
+		s.attached = &req
+	}
+	return s, err
 }
 
 func (c *Client) openSession(ctx context.Context, method string, req any, files []*os.File) (*Session, error) {
 	files = slices.DeleteFunc(files, func(f *os.File) bool { return f == nil })
-	stream, err := c.conn.Open(ctx, method, req, files...)
+	o, err := c.request(ctx, method, req, files)
+	if isRestarting(err) {
+		patience, cancel := context.WithTimeoutCause(ctx, absencePatience, err)
+		defer cancel()
+		o, err = c.requestAgain(ctx, patience, method, req, files)
+	}
 	if err != nil {
 		return nil, err
+	}
+	s := &Session{opened: o.Opened, ctx: ctx, origin: c, stream: o.stream, link: o.link()}
+	if last := len(o.files) - 1; o.Rejoin == Tethered && last >= 0 {
+		s.tether, o.files = &tetherEnd{file: o.files[last]}, o.files[:last]
+	}
+	if len(o.files) > 0 {
+		s.pty = o.files[0]
+	}
+	return s, nil
+}
+
+// An opening is the first item of a session's stream.
+type opening struct {
+	Opened
+	client *Client
+	stream *rpc.Stream
+	files  []*os.File
+}
+
+func (c *Client) request(ctx context.Context, method string, req any, files []*os.File) (opening, error) {
+	stream, err := c.conn.Open(ctx, method, req, files...)
+	if err != nil {
+		return opening{}, err
 	}
 	var first Update
 	files, err = stream.Next(&first)
@@ -56,13 +102,9 @@ func (c *Client) openSession(ctx context.Context, method string, req any, files 
 	}
 	if err != nil {
 		stream.Close()
-		return nil, err
+		return opening{}, err
 	}
-	s := &Session{opened: *first.Opened, ctx: ctx, conn: c.conn, stream: stream}
-	if len(files) > 0 {
-		s.pty = files[0]
-	}
-	return s, nil
+	return opening{*first.Opened, c, stream, files}, nil
 }
 
 // Opened says what the session is joined to.
@@ -75,10 +117,16 @@ func (s *Session) Pty() *os.File { return s.pty }
 // Wait passes each update to handle until the command ends. It holds up the
 // connection while handle runs, so handle must not wait for another call.
 func (s *Session) Wait(handle func(Update) error) (Exit, error) {
-	defer s.stream.Close()
+	defer s.close()
 	for {
 		var update Update
 		_, err := s.stream.Next(&update)
+		if errors.Is(err, rpc.ErrClosed) && s.opened.Rejoin != "" {
+			if exit, over, err := s.rejoin(err, handle); over {
+				return exit, err
+			}
+			continue
+		}
 		if errors.Is(err, io.EOF) {
 			var exit Exit
 			err = s.stream.Reply(&exit)
@@ -113,7 +161,19 @@ type InputRequest struct {
 	Input
 }
 
-// Send acts on the command. It blocks while the command's input is full.
+// Send acts on the command. It blocks while the command's input is full. While
+// the service is away, stdin waits for it, and other input is queued.
 func (s *Session) Send(input Input) error {
-	return s.conn.Call(s.ctx, "sandbox/input", InputRequest{Session: s.opened.Session, Input: input}, nil)
+	if input.Stdin != nil || input.CloseStdin {
+		return s.feed(input)
+	}
+	for {
+		l, queued := s.linkOrQueue(input)
+		if queued {
+			return nil
+		}
+		if err := l.send(s.ctx, input); !s.awaitsService(l, err) {
+			return err
+		}
+	}
 }

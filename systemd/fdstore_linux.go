@@ -33,7 +33,8 @@ type Store struct {
 	manager string
 }
 
-// OpenStore returns nil if no manager listens to this process.
+// OpenStore returns nil if no manager listens to this process. A store lasts as
+// long as the process.
 func OpenStore() (*Store, error) {
 	manager := os.Getenv("NOTIFY_SOCKET")
 	if !strings.HasPrefix(manager, "/") && !strings.HasPrefix(manager, "@") {
@@ -119,6 +120,3 @@ func unpack(parcel int) []int {
 	}
 	return nil
 }
-
-// Close lets go of the manager, which keeps what it holds.
-func (s *Store) Close() error { return unix.Close(s.socket) }

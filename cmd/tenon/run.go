@@ -123,7 +123,7 @@ func (o runOptions) run(ctx context.Context, args []string) error {
 		}
 		return cmp.Or(err, o.conclude(exit, local))
 	}
-	j.Asked = func(q client.Question) { announce(ctx, j, service, q) }
+	j.Asked = func(q client.Question) { announce(ctx, j, session.Client(), q) }
 	exit, err := j.Follow(session)
 	if err != nil {
 		return err

@@ -56,7 +56,9 @@ func main() {
 }
 
 func serve(ctx context.Context, where places) (err error) {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	restarting, forget := signal.NotifyContext(ctx, syscall.SIGUSR2) // the unit's RestartKillSignal
+	defer forget()
+	ctx, stop := signal.NotifyContext(restarting, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -95,7 +97,12 @@ func serve(ctx context.Context, where places) (err error) {
 	service := server.New(server.Options{
 		Settings: settings, Logger: logger, Record: log.Append, Log: log, Evidence: proof, Engine: sandboxes, IsGateway: gateway.IsProcessUID,
 	})
-	ctx = endingAfter(ctx, sandboxes.Close) // so that clients hear why their sandboxes ended
+	ctx = endingAfter(ctx, func() { // so that clients hear why their sandboxes ended
+		if restarting.Err() != nil {
+			sandboxes.HandOver()
+		}
+		sandboxes.Close()
+	})
 
 	waitForWeb := service.ServeWeb(ctx)
 	defer waitForWeb()

@@ -124,6 +124,9 @@ func (s *Sandbox) await(ctx context.Context, q *question, patience time.Duration
 	case <-ctx.Done():
 	case <-s.ctx.Done():
 	}
+	if s.Left() {
+		remark = "the service is restarting, and will ask again"
+	}
 	s.engine.settle(q.ID, reply{client.Deny, remark})
 	return <-q.replies
 }

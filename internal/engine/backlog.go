@@ -5,7 +5,9 @@ package engine
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/tenon-project/tenon/client"
 )
@@ -17,13 +19,15 @@ const backlogSize = 256 << 10
 // falls behind holds the command up, as a slow terminal would. With no session,
 // the oldest updates are dropped.
 type backlog struct {
-	mu      sync.Mutex
-	changed sync.Cond
-	updates []client.Update
-	first   int // the position of updates[0]
-	size    int
-	readers map[*Session]int // the position that each reads next
-	ended   bool
+	mu        sync.Mutex
+	changed   sync.Cond
+	updates   []client.Update
+	first     int // the position of updates[0]
+	size      int
+	readers   map[*Session]int // the position that each reads next
+	ended     bool
+	unbounded bool
+	restored  int // how many updates came from an earlier run
 }
 
 func newBacklog() *backlog {
@@ -41,7 +45,7 @@ func sizeOf(u client.Update) int {
 func (b *backlog) add(u client.Update) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.size > backlogSize {
+	for b.size > backlogSize && !b.unbounded {
 		if b.oldestIsUnread() {
 			b.changed.Wait()
 			continue
@@ -73,6 +77,42 @@ func (b *backlog) change(f func()) {
 func (b *backlog) end()             { b.change(func() { b.ended = true }) }
 func (b *backlog) join(s *Session)  { b.change(func() { b.readers[s] = b.first }) }
 func (b *backlog) leave(s *Session) { b.change(func() { delete(b.readers, s) }) }
+
+// unbound lets add neither block nor drop.
+func (b *backlog) unbound() { b.change(func() { b.unbounded = true }) }
+
+// remainder waits for the sessions of an ended backlog to leave, and returns the
+// updates that the next run needs: all, or those that a session has not read.
+func (b *backlog) remainder(patience time.Duration, all bool) []client.Update {
+	late := false
+	defer time.AfterFunc(patience, func() { b.change(func() { late = true }) }).Stop()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.readers) > 0 && !late {
+		b.changed.Wait()
+	}
+	from := len(b.updates)
+	for _, next := range b.readers {
+		from = min(from, next-b.first)
+	}
+	if clear(b.readers); all {
+		from = 0
+	}
+	return slices.DeleteFunc(slices.Clone(b.updates[from:]), func(u client.Update) bool { return u.Question != nil })
+}
+
+// restore begins a backlog with an earlier run's remainder.
+func (b *backlog) restore(updates []client.Update) {
+	b.updates, b.restored = updates, len(updates)
+	for _, u := range updates {
+		b.size += sizeOf(u)
+	}
+}
+
+// skipRestored spares a session what it read in the earlier run.
+func (b *backlog) skipRestored(s *Session) {
+	b.change(func() { b.readers[s] = max(b.first, b.restored) })
+}
 
 // next returns a session's next update, and io.EOF after the last.
 func (b *backlog) next(ctx context.Context, s *Session) (client.Update, error) {

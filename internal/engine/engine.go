@@ -49,6 +49,9 @@ type Config struct {
 	Anchor *os.File
 	// Compel is set with Confine.
 	Compel Compeller
+	// Store keeps sandboxes across a restart. Without it they end with the service.
+	Store       Store
+	Inheritance Inheritance
 	// Warn is told of a failure that has no caller to go to.
 	Warn func(error)
 }
@@ -63,13 +66,16 @@ type Confinement interface {
 type Engine struct {
 	config   Config
 	cleaning sync.WaitGroup // sandboxes that still hold something
+	commands sync.WaitGroup // those of Exec that have not finished
+	closing  chan struct{}
 
 	mu        sync.Mutex // guards the rest
-	closed    bool
+	closed    error      // why no more requests are taken
 	sandboxes map[string]*Sandbox
 	sessions  map[string]*Session
 	questions map[string]*question
 	spares    map[string]*spare
+	awaited   map[string]*process // adopted commands, by session or, if detached, by sandbox
 }
 
 // New returns an engine with no sandboxes.
@@ -79,6 +85,8 @@ func New(config Config) *Engine {
 		sandboxes: map[string]*Sandbox{},
 		sessions:  map[string]*Session{},
 		questions: map[string]*question{},
+		awaited:   map[string]*process{},
+		closing:   make(chan struct{}),
 		spares:    map[string]*spare{},
 	}
 }
@@ -107,11 +115,12 @@ func (e *Engine) Session(id string) *Session {
 	return e.sessions[id]
 }
 
-// Close kills every sandbox, and returns once all that they held is free.
+// Close kills every sandbox, and returns once all that they held is free. After
+// [Engine.HandOver] it does nothing.
 func (e *Engine) Close() {
-	e.mu.Lock()
-	e.closed = true
-	e.mu.Unlock()
+	if e.shut(errClosing); errors.Is(e.Err(), ErrRestarting) {
+		return
+	}
 	e.discardSpares()
 	for _, s := range e.Sandboxes() {
 		s.Kill(errClosing.Error())
@@ -121,22 +130,44 @@ func (e *Engine) Close() {
 
 var errClosing = errors.New("the service is stopping")
 
-// reserve makes Close wait for a sandbox that is about to be made.
-func (e *Engine) reserve() error {
+func (e *Engine) shut(why error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		return errClosing
+	if e.closed == nil {
+		e.closed = why
+		close(e.closing)
 	}
-	e.cleaning.Add(1)
+}
+
+// Err says why the engine takes no more requests, or is nil.
+func (e *Engine) Err() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.closed
+}
+
+func (e *Engine) warn(err error) {
+	if e.config.Warn != nil {
+		e.config.Warn(err)
+	}
+}
+
+// reserve counts a sandbox or a command that is about to be made.
+func (e *Engine) reserve(among *sync.WaitGroup) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed != nil {
+		return e.closed
+	}
+	among.Add(1)
 	return nil
 }
 
 func (e *Engine) register(s *Sandbox) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
-		return errClosing
+	if e.closed != nil {
+		return e.closed
 	}
 	e.sandboxes[s.id] = s
 	return nil

@@ -35,15 +35,17 @@ type settledOpen struct {
 	allowed      bool
 }
 
-// addReadGuard has init screen the workspace, and gives the hook its settings.
-func (s *Sandbox) addReadGuard(options *enforcer.Options) {
+func (s *Sandbox) newReadGuard(approved []string) *readGuard {
 	g := &readGuard{sandbox: s, taint: sync.OnceValue(s.Taint), approved: map[string]bool{}, recorded: map[settledOpen]bool{}}
-	options.Files[guard.SettingsPath] = guard.Settings(*s.plan)
-	options.Found = g.settle
+	for _, content := range approved {
+		g.approved[content] = true
+	}
+	return g
 }
 
 func (g *readGuard) settle(open enforcer.Finding) (allowed bool) {
 	var outcome string
+	holdsOpen := true
 	switch mode := g.sandbox.plan.Guard.Mode; {
 	case mode == policy.GuardEnforce && open.Verdict.Decision == policy.GuardAsk:
 		allowed, outcome = g.ask(open), "the owner was asked"
@@ -55,9 +57,11 @@ func (g *readGuard) settle(open enforcer.Finding) (allowed bool) {
 			allowed, outcome = false, "the open was refused, since the network could not be cut: "+err.Error()
 		}
 	default:
-		allowed, outcome = true, "the guard only observes"
+		allowed, outcome, holdsOpen = true, "the guard only observes", false
 	}
-	g.record(open, allowed, outcome)
+	if !g.sandbox.Left() || !holdsOpen { // or else the open is still held, for the next run
+		g.record(open, allowed, outcome)
+	}
 	return allowed
 }
 
@@ -80,6 +84,7 @@ func (g *readGuard) ask(open enforcer.Finding) bool {
 			g.mu.Lock()
 			g.approved[content] = true
 			g.mu.Unlock()
+			_ = g.sandbox.journal.note(sandboxNote{Approved: content}) // or else the next run asks again
 		}
 		return answer != client.Deny, nil
 	})

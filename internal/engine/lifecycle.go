@@ -20,6 +20,7 @@ import (
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/enforcer"
 	"github.com/tenon-project/tenon/internal/gateway"
+	"github.com/tenon-project/tenon/internal/guard"
 	"github.com/tenon-project/tenon/internal/history"
 	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/internal/observe"
@@ -42,7 +43,7 @@ func (e *Engine) Run(ctx context.Context, req Request) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := e.reserve(); err != nil {
+	if err := e.reserve(&e.cleaning); err != nil {
 		return nil, err
 	}
 	s := e.newSandbox(req, plan)
@@ -51,7 +52,12 @@ func (e *Engine) Run(ctx context.Context, req Request) (*Session, error) {
 
 	// The start event is written while init builds the sandbox.
 	var setUp errgroup.Group
-	setUp.Go(func() error { return s.recordStart(history.Protections{Layers: layers, Gaps: gaps}) })
+	setUp.Go(func() error {
+		if err := s.recordStart(history.Protections{Layers: layers, Gaps: gaps}); err != nil {
+			return err
+		}
+		return s.remember(req)
+	})
 	err = s.confine(ctx, req, layers)
 	if err = errors.Join(err, setUp.Wait()); err == nil {
 		err = s.launch(req, layers)
@@ -61,6 +67,7 @@ func (e *Engine) Run(ctx context.Context, req Request) (*Session, error) {
 		s.abandon(err)
 		return nil, err
 	}
+	s.first.keep(session.opened.Session)
 	close(s.running)
 	go s.supervise()
 	return session, nil
@@ -77,7 +84,7 @@ func (e *Engine) newSandbox(req Request, plan *policy.Plan) *Sandbox {
 		s.wholeEnv = append([]string{}, lastingEnv(req.Env)...)
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.first = &process{sandbox: s, detached: req.Detach, updates: newBacklog()}
+	s.first = s.newProcess(req.Detach)
 	return s
 }
 
@@ -125,15 +132,12 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 	if s.notices, err = openNotices(config.RunDir, s); err != nil {
 		return err
 	}
-	options := enforcer.Options{
-		ID: s.id, Workspace: req.Handle, Layers: layers,
-		Files: map[string][]byte{}, WritableFiles: s.gateway.WritableFiles,
-		Shares:  map[string]string{noticesInside: s.notices.dir},
-		Refused: s.recordRefusal, Record: s.Record,
-	}
+	options := s.hooks(layers, nil)
+	options.Workspace, options.WritableFiles = req.Handle, s.gateway.WritableFiles
+	options.Files = map[string][]byte{guard.SettingsPath: guard.Settings(*s.plan)}
+	options.Shares = map[string]string{noticesInside: s.notices.dir}
 	maps.Copy(options.Files, s.gateway.Files)
 	maps.Copy(options.Shares, req.Shares)
-	s.addReadGuard(&options)
 	if config.Client != "" {
 		options.Shares[clientInside] = config.Client
 		s.env = withVariables(s.env, []string{"PATH=" + cmp.Or(Getenv(s.env, "PATH"), defaultPath) + ":" + path.Dir(clientInside)})
@@ -143,9 +147,6 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 	}
 	if layers.Files == kernel.ByLSM {
 		options.Hold = []*os.File{config.Anchor}
-	}
-	if layers.Events != kernel.ByInit {
-		options.Refused = s.reasons.add
 	}
 	if options.Spare, s.group = s.claimSpare(); s.group == nil && config.Cgroups != nil {
 		// With a spare this cannot fail: the group is a scope, which comes later.
@@ -167,13 +168,28 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 	return errors.Join(err, recorder.Wait())
 }
 
+// hooks returns the options by which init reaches the engine, given the contents
+// that the read guard is already to let pass.
+func (s *Sandbox) hooks(layers kernel.Layers, approved []string) enforcer.Options {
+	options := enforcer.Options{ID: s.id, Layers: layers, Refused: s.recordRefusal, Record: s.Record, Found: s.newReadGuard(approved).settle}
+	if layers.Events != kernel.ByInit {
+		options.Refused = s.reasons.add
+	}
+	return options
+}
+
 func (s *Sandbox) startWatch() (err error) {
-	subject := observe.Sandbox{ID: s.id, Principal: s.owner, Cgroup: s.group.ID(), Plan: s.plan, Emit: s.recordKernel}
+	s.watch, err = s.engine.config.Events.Watch(s.subject(s.group.ID()))
+	return err
+}
+
+func (s *Sandbox) subject(cgroupID uint64) observe.Sandbox {
+	subject := observe.Sandbox{ID: s.id, Principal: s.owner, Cgroup: cgroupID, Plan: s.plan, Emit: s.recordKernel}
 	if s.blockOnLoss {
 		subject.Freeze = func(frozen bool) error { return s.freeze(ringFull, frozen) }
+		subject.Continue = func() { s.confined.Continue() }
 	}
-	s.watch, err = s.engine.config.Events.Watch(subject)
-	return err
+	return subject
 }
 
 // launch joins the other parts to the sandbox, and only then starts its command.
@@ -187,8 +203,7 @@ func (s *Sandbox) launch(req Request, layers kernel.Layers) error {
 	}
 	var parts errgroup.Group
 	parts.Go(func() (err error) {
-		s.network, err = config.Gateway.Attach(s.id, s.gateway, s.confined.Network(),
-			gateway.Hooks{Record: s.recordTraffic, Ask: s.askToConnect})
+		s.network, err = config.Gateway.Attach(s.id, s.gateway, s.confined.Network(), s.networkHooks())
 		return err
 	})
 	if layers.Files == kernel.ByLSM {
@@ -236,6 +251,11 @@ func (s *Sandbox) abandon(cause error) {
 func (s *Sandbox) supervise() {
 	status, err := s.first.wait()
 	s.mu.Lock()
+	if s.left {
+		s.mu.Unlock()
+		s.depart()
+		return
+	}
 	s.cancel() // which also lets go of the opens that await an answer
 	if s.killReason != "" {
 		s.first.exit.Reason = s.killReason
@@ -308,6 +328,7 @@ func (s *Sandbox) stop(status enforcer.Status) {
 // release frees what the kernel holds. The rules go only after the processes.
 func (s *Sandbox) release() {
 	defer s.engine.cleaning.Done()
+	s.withdraw()
 	if s.confined != nil {
 		s.confined.Wait()
 	}
@@ -323,8 +344,8 @@ func (s *Sandbox) release() {
 	if s.group != nil {
 		err = errors.Join(err, s.group.Remove())
 	}
-	if err != nil && s.engine.config.Warn != nil {
-		s.engine.config.Warn(fmt.Errorf("clean up after sandbox %s: %w", s.id, err))
+	if err != nil {
+		s.engine.warn(fmt.Errorf("clean up after sandbox %s: %w", s.id, err))
 	}
 }
 

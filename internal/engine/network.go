@@ -8,35 +8,47 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/gateway"
 	"github.com/tenon-project/tenon/internal/secret"
 )
 
 // sources says where the gateway finds a request's secrets.
 func (e *Engine) sources(req Request) gateway.Sources {
-	own, user := gateway.OwnFiles(), req.Account
 	return gateway.Sources{
 		Env:      req.Env,
 		ProxyEnv: os.Environ(),
 		Stored: func(name string) (string, bool, error) {
 			return secret.Open(e.config.StateDir).For(req.Owner).Get(name)
 		},
-		Files: gateway.UserFiles{
-			Read: func(path string) (data []byte, err error) {
-				err = e.AsUser(user, func() error { data, err = own.Read(path); return err })
-				return data, err
-			},
-			Write: func(path string, data []byte) error {
-				return e.AsUser(user, func() error { return own.Write(path, data) })
-			},
+		Files: e.userFiles(req.Account),
+	}
+}
+
+func (e *Engine) userFiles(user account.Account) gateway.UserFiles {
+	own := gateway.OwnFiles()
+	return gateway.UserFiles{
+		Read: func(path string) (data []byte, err error) {
+			err = e.AsUser(user, func() error { data, err = own.Read(path); return err })
+			return data, err
+		},
+		Write: func(path string, data []byte) error {
+			return e.AsUser(user, func() error { return own.Write(path, data) })
 		},
 	}
 }
 
+func (s *Sandbox) networkHooks() gateway.Hooks {
+	return gateway.Hooks{Record: s.recordTraffic, Ask: s.askToConnect}
+}
+
 func (s *Sandbox) recordTraffic(e audit.Event) {
-	s.mu.Lock()
-	s.sent, s.received = s.sent+e.Sent, s.received+e.Received
-	s.mu.Unlock()
+	if e.Sent != 0 || e.Received != 0 {
+		s.mu.Lock()
+		s.sent, s.received = s.sent+e.Sent, s.received+e.Received
+		s.journal.count([2]int64{s.sent, s.received})
+		s.mu.Unlock()
+	}
 	s.Record(e)
 }
 

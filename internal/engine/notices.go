@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/refusal"
 )
@@ -33,8 +35,12 @@ type notices struct {
 	removed bool
 }
 
+func noticesOf(runDir string, s *Sandbox) *notices {
+	return &notices{sandbox: s, dir: filepath.Join(runDir, s.id)}
+}
+
 func openNotices(runDir string, s *Sandbox) (*notices, error) {
-	n := &notices{sandbox: s, dir: filepath.Join(runDir, s.id)}
+	n := noticesOf(runDir, s)
 	// Init, which runs as the user, must be able to reach it whatever the umask.
 	if err := errors.Join(os.Mkdir(n.dir, 0o711), os.Chmod(n.dir, 0o711)); err != nil {
 		return nil, fmt.Errorf("make the sandbox's directory: %w", err)
@@ -52,7 +58,7 @@ func (n *notices) post(r client.Refusal) {
 			return
 		}
 		if n.file == nil {
-			file, err := os.OpenFile(filepath.Join(n.dir, refusalsName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
+			file, err := os.OpenFile(filepath.Join(n.dir, refusalsName), os.O_WRONLY|os.O_CREATE|os.O_APPEND|unix.O_NOFOLLOW, 0o400)
 			if err != nil {
 				return
 			}
@@ -67,9 +73,8 @@ func (n *notices) remove() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.removed = true
-	if n.file != nil {
-		n.file.Close()
-		os.Remove(n.file.Name())
+	n.file.Close()
+	if unix.Rmdir(n.dir) != nil { // the file may be an earlier run's
+		os.RemoveAll(n.dir)
 	}
-	os.Remove(n.dir)
 }

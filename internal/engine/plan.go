@@ -3,10 +3,12 @@
 package engine
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +45,9 @@ type Request struct {
 	// with which tools (nil for any). It is called before the command starts,
 	// after each approval, and by [Sandbox.Readmit].
 	Admit func() (allowedTools []string, err error)
+	// Claim, if set, returns what a [Reclaimer] needs after a restart. Without
+	// it the sandbox ends with the service.
+	Claim func() json.RawMessage
 	// BlockOnLoss freezes the sandbox rather than lose its events.
 	BlockOnLoss bool
 	// Patience is how long a question waits, by default two minutes.
@@ -108,6 +113,9 @@ func checkCommand(command client.Command, detached bool) error {
 	}
 	if detached && command.Terminal.Direct {
 		return errors.New("a detached sandbox cannot hand over its terminal")
+	}
+	if !slices.Contains([]client.Rejoin{"", client.Tethered, client.Timed}, command.Rejoin) {
+		return fmt.Errorf("%q is not a way to rejoin\nhint: name %s or %s", command.Rejoin, client.Tethered, client.Timed)
 	}
 	for i, stream := range command.Streams {
 		switch {

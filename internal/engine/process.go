@@ -4,20 +4,20 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/enforcer"
 	"github.com/tenon-project/tenon/internal/terminal"
+	"github.com/tenon-project/tenon/internal/tether"
 )
 
 // Statuses that Tenon gives in place of a command's own.
@@ -38,10 +38,40 @@ type process struct {
 	master  *os.File          // for the session to take, if the terminal is direct
 	pty     *terminal.Pty     // if the terminal is relayed
 	stdin   *os.File          // if it is relayed
-	outputs []*terminal.Output
+	outputs []output
 	copying sync.WaitGroup
+	ended   chan struct{} // closed when wait returns
+
+	// These are for outliving the service.
+	rejoin  client.Rejoin
+	tether  *os.File              // the client's end, for the session to take
+	key     string                // in the store
+	journal *journal[commandNote] // nil unless it is in the store
+	absent  *Session              // the one that an earlier run opened
+	left    atomic.Bool
+
+	feeding sync.Mutex // guards fed
+	fed     int64
 
 	exit client.Exit // final once updates has ended
+}
+
+// An output is a pipe or pty whose content becomes updates.
+type output struct {
+	*terminal.Output
+	kind outputKind
+}
+
+type outputKind string
+
+const (
+	onTerminal outputKind = "terminal"
+	onStdout   outputKind = "stdout"
+	onStderr   outputKind = "stderr"
+)
+
+func (s *Sandbox) newProcess(detached bool) *process {
+	return &process{sandbox: s, detached: detached, updates: newBacklog(), ended: make(chan struct{})}
 }
 
 // start runs the command. A program that cannot be run is no error, but a
@@ -67,7 +97,15 @@ func (p *process) start(command client.Command, env []string) error {
 		defer inner.Close()
 		spec.Stdio[i] = inner
 	}
+	if err := p.prepareToLast(command.Rejoin, &spec); err != nil {
+		return err
+	}
+	defer spec.Tether.Close()
 	running, err := p.sandbox.confined.Start(spec)
+	if err != nil {
+		p.rejoin = ""
+		p.tether.Close()
+	}
 	if refused, ok := errors.AsType[*enforcer.ExecError](err); ok {
 		p.exit = client.Exit{Status: refused.Status, Reason: err.Error()}
 		return nil
@@ -81,10 +119,9 @@ func (p *process) start(command client.Command, env []string) error {
 	case command.Terminal.Direct:
 		p.master = running.Terminal()
 	default:
-		if p.pty, err = terminal.NewPty(running.Terminal()); err != nil {
+		if err := p.relayOutput(onTerminal, running.Terminal()); err != nil {
 			return errors.Join(err, running.Signal(unix.SIGKILL))
 		}
-		p.copyOutput(p.pty.Output, func(data []byte) client.Update { return client.Update{Terminal: data} })
 	}
 	return nil
 }
@@ -104,11 +141,11 @@ func (p *process) relay(stream int) (*os.File, error) {
 	case unix.Stdin:
 		p.stdin, inner = writer, reader
 	case unix.Stdout:
-		p.copyOutput(terminal.NewOutput(reader), func(data []byte) client.Update { return client.Update{Stdout: data} })
+		err = p.relayOutput(onStdout, reader)
 	case unix.Stderr:
-		p.copyOutput(terminal.NewOutput(reader), func(data []byte) client.Update { return client.Update{Stderr: data} })
+		err = p.relayOutput(onStderr, reader)
 	}
-	return inner, unix.SetNonblock(int(inner.Fd()), false)
+	return inner, errors.Join(err, unix.SetNonblock(int(inner.Fd()), false))
 }
 
 type writerFunc func([]byte)
@@ -118,21 +155,105 @@ func (f writerFunc) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (p *process) copyOutput(from *terminal.Output, update func([]byte) client.Update) {
-	p.outputs = append(p.outputs, from)
-	var to io.Writer = writerFunc(func(data []byte) { p.updates.add(update(bytes.Clone(data))) })
+// relayOutput takes over a non-blocking file, and turns its content into updates.
+func (p *process) relayOutput(kind outputKind, file *os.File) (err error) {
+	from := terminal.NewOutput(file)
+	if kind == onTerminal {
+		if p.pty, err = terminal.NewPty(file); err != nil {
+			return err
+		}
+		from = p.pty.Output
+	}
+	p.outputs = append(p.outputs, output{from, kind})
+	to := writerFunc(func(data []byte) {
+		switch data = bytes.Clone(data); kind {
+		case onTerminal:
+			p.updates.add(client.Update{Terminal: data})
+		case onStdout:
+			p.updates.add(client.Update{Stdout: data})
+		case onStderr:
+			p.updates.add(client.Update{Stderr: data})
+		}
+	})
 	p.copying.Go(func() { _, _ = from.WriteTo(to) })
+	return nil
+}
+
+const clientGone = "its client has gone"
+
+// reasonFor says why init killed a command, if it did.
+func reasonFor(loss enforcer.Loss) string {
+	switch loss {
+	case enforcer.ClientLost:
+		return "the command was ended: " + clientGone
+	case enforcer.LauncherLost:
+		return "the command was ended: the service went away, and no client could wait for it"
+	}
+	return ""
+}
+
+// see follows a command of Exec to its end, or until it is handed over.
+func (p *process) see() {
+	defer p.sandbox.engine.commands.Done()
+	_, err := p.wait()
+	switch left := errors.Is(err, enforcer.ErrLeft); {
+	case left && p.journal != nil:
+		p.leave()
+		return
+	case left:
+		p.exit.Reason = reasonFor(enforcer.LauncherLost)
+	case err != nil:
+		p.exit.Reason = ErrEnded.Error()
+	}
+	p.finish()
+}
+
+// feed writes to a relayed stdin, and keeps the count by which a client that
+// rejoins knows where to go on.
+func (p *process) feed(data []byte) error {
+	raw, err := p.stdin.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Write(func(fd uintptr) bool {
+		for err = nil; len(data) > 0 && (err == nil || errors.Is(err, unix.EINTR)); {
+			var n int
+			p.feeding.Lock()
+			if n, err = unix.Write(int(fd), data); n > 0 {
+				data, p.fed = data[n:], p.fed+int64(n)
+				p.journal.count([2]int64{p.fed})
+			}
+			p.feeding.Unlock()
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return cmp.Or(closed, err)
+}
+
+func (p *process) fedSoFar() int64 {
+	p.feeding.Lock()
+	defer p.feeding.Unlock()
+	return p.fed
+}
+
+func (p *process) closeStdin() error {
+	err := p.stdin.Close()
+	if err == nil && p.key != "" {
+		p.sandbox.engine.unstore(inputEntry + p.key)
+	}
+	return err
 }
 
 // wait returns when the command has ended, with an error if init went first.
 func (p *process) wait() (status enforcer.Status, err error) {
+	defer close(p.ended)
 	for p.running != nil {
 		if status, err = p.running.Wait(); err != nil {
 			p.exit.Status = statusKilled
 			break
 		}
 		if !status.Stopped {
-			p.exit.Status = status.Code
+			p.exit.Status, p.exit.Reason = status.Code, reasonFor(status.Lost)
 			break
 		}
 		if p.detached {
@@ -150,27 +271,28 @@ func (p *process) finish() {
 		output.Finish()
 	}
 	if p.stdin != nil {
-		p.stdin.Close()
+		_ = p.closeStdin() // the session may have
 	}
 	p.copying.Wait()
 	for _, output := range p.outputs {
 		output.Close()
 	}
 	p.updates.end()
+	if p.journal != nil {
+		p.sandbox.engine.unstore(commandEntry + p.key)
+		p.journal.close()
+	}
 }
 
 // signal sends the named signal as a terminal would, or else as kill(1) would.
 func (p *process) signal(name string) error {
-	sig := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG"))
-	if number, err := strconv.ParseUint(name, 10, 6); err == nil {
-		sig = unix.Signal(number)
-	}
+	sig, toGroup := tether.Signal(name)
 	switch {
 	case sig == 0:
 		return fmt.Errorf("%q is not a signal\nhint: name one such as TERM, INT or HUP", name)
 	case p.running == nil:
 		return nil
-	case sig == unix.SIGINT, sig == unix.SIGQUIT, sig == unix.SIGHUP, sig == unix.SIGTSTP, sig == unix.SIGCONT:
+	case toGroup:
 		return p.running.SignalGroup(sig)
 	}
 	return p.running.Signal(sig)

@@ -33,6 +33,7 @@ func (s *Sandbox) tally(e *audit.Event) {
 	defer s.mu.Unlock()
 	if first, isNew := s.refusals.Add(e); isNew && !first.Routine {
 		s.notices.post(first)
+		_ = s.journal.note(sandboxNote{Refused: e}) // only the closing summary would lack it
 	}
 }
 

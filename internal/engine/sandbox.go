@@ -49,6 +49,7 @@ type Sandbox struct {
 	notices  *notices
 	first    *process
 	reasons  explanations
+	journal  *journal[sandboxNote] // nil unless it can outlive the service
 
 	ctx     context.Context // ends when the first command does
 	cancel  context.CancelFunc
@@ -64,6 +65,7 @@ type Sandbox struct {
 	sent, received int64
 	killReason     string
 	tainted        bool
+	left           bool // it has been handed over
 	frozenFor      freezeCause
 }
 
@@ -86,6 +88,7 @@ func (s *Sandbox) Describe() client.Sandbox {
 	return client.Sandbox{
 		ID: s.id, Principal: s.owner, Agent: s.plan.Agent, Workspace: s.plan.Workspace,
 		Command: redact.Args(s.plan.Command), Started: s.started, Detached: s.first.detached, Tainted: s.tainted,
+		Frozen: s.frozenFor&byRequest != 0,
 	}
 }
 
@@ -107,6 +110,9 @@ var ErrEnded = errors.New("the sandbox has ended")
 
 func (s *Sandbox) awaitRunning() error {
 	<-s.running
+	if s.Left() {
+		return ErrRestarting
+	}
 	if s.ctx.Err() != nil {
 		return ErrEnded
 	}
@@ -118,22 +124,25 @@ func (s *Sandbox) Exec(ctx context.Context, command client.Command) (*Session, e
 	if err := errors.Join(checkCommand(command, false), s.awaitRunning()); err != nil {
 		return nil, err
 	}
-	p := &process{sandbox: s, updates: newBacklog()}
+	if s.Describe().Frozen {
+		return nil, fmt.Errorf("sandbox %s is frozen\nhint: thaw it first", s.id)
+	}
+	if err := s.engine.reserve(&s.engine.commands); err != nil {
+		return nil, err
+	}
+	p := s.newProcess(false)
 	session := p.open(ctx)
 	if err := p.start(command, s.env); err != nil {
 		session.forget()
 		p.finish()
+		s.engine.commands.Done()
 		return nil, err
 	}
+	p.keep(session.opened.Session)
 	if s.watch == nil && p.running != nil {
 		s.Record(audit.Event{Kind: audit.KindExec, Verdict: audit.Allow, Args: command.Args, Rule: "tenon exec"})
 	}
-	go func() {
-		if _, err := p.wait(); err != nil {
-			p.exit.Reason = ErrEnded.Error()
-		}
-		p.finish()
-	}()
+	go p.see()
 	return session, nil
 }
 
@@ -157,7 +166,9 @@ func (s *Sandbox) End(ctx context.Context, signal, by string) error {
 		}
 		return s.first.signal(signal)
 	}
-	s.Kill(by + " killed it")
+	if s.Kill(by + " killed it"); s.Left() {
+		return ErrRestarting
+	}
 	select {
 	case <-s.stopped:
 		return nil
@@ -167,15 +178,19 @@ func (s *Sandbox) End(ctx context.Context, signal, by string) error {
 }
 
 // Kill kills every process, and does not wait. The reason goes to the log and
-// to the sandbox's client.
+// to the sandbox's client. It spares one that has been handed over.
 func (s *Sandbox) Kill(reason string) {
 	s.mu.Lock()
+	if s.left {
+		s.mu.Unlock()
+		return
+	}
 	if s.killReason == "" && s.ctx.Err() == nil {
 		s.killReason = "the sandbox was ended: " + reason
 	}
 	s.mu.Unlock()
 	s.confined.Kill()
-	_ = s.freeze(ringFull|logDown, false)
+	_ = s.freeze(ringFull|logDown|byRequest, false)
 }
 
 // Readmit asks again whether the owner may have the sandbox. It kills one that
@@ -207,6 +222,9 @@ func (s *Sandbox) narrow(allowed []string) error {
 	if err == nil {
 		err = s.confined.Narrow(s.tools)
 	}
+	if err == nil {
+		err = s.journal.note(sandboxNote{Narrowed: &narrowing{allowed, s.tools}})
+	}
 	if err != nil {
 		return fmt.Errorf("its tools could not be narrowed: %w", err)
 	}
@@ -223,15 +241,38 @@ func (s *Sandbox) Taint() error {
 	s.mu.Lock()
 	s.tainted = true
 	s.mu.Unlock()
+	if err := s.journal.note(sandboxNote{Tainted: true}); err != nil || s.network == nil {
+		return err // nil if its gateway ended while the service was away
+	}
 	return s.network.Taint()
 }
 
-// A freezeCause is a set of reasons why events could be lost.
+// Freeze holds every process still, or lets them go on, in the name of a principal.
+func (s *Sandbox) Freeze(frozen bool, by string) error {
+	if err := s.awaitRunning(); err != nil {
+		return err
+	}
+	s.admitting.Lock() // keeps the journal's order that of the acts
+	defer s.admitting.Unlock()
+	if err := s.freeze(byRequest, frozen); err != nil {
+		_ = s.freeze(byRequest, !frozen) // only to set the cause back
+		return err
+	}
+	detail := by + " thawed it"
+	if frozen {
+		detail = by + " froze it"
+	}
+	s.Record(audit.Event{Kind: audit.KindConfig, Verdict: audit.Allow, Rule: "freeze", Detail: detail})
+	return s.journal.note(sandboxNote{Frozen: &frozen})
+}
+
+// A freezeCause is a set of reasons to hold a sandbox still.
 type freezeCause uint8
 
 const (
 	ringFull freezeCause = 1 << iota
 	logDown
+	byRequest
 )
 
 // freeze holds the sandbox still for as long as any cause remains.
@@ -242,10 +283,14 @@ func (s *Sandbox) freeze(cause freezeCause, present bool) error {
 	if s.frozenFor &^= cause; present && s.killReason == "" {
 		s.frozenFor |= cause
 	}
-	if frozen := s.frozenFor != 0; frozen != was {
+	switch frozen := s.frozenFor != 0; {
+	case frozen == was:
+		return nil
+	case s.group == nil:
+		return errors.New("freezing a sandbox needs cgroups\nhint: see tenon doctor")
+	default:
 		return s.group.Freeze(frozen)
 	}
-	return nil
 }
 
 // LogChanged freezes the sandboxes that must lose no event while the log has

@@ -21,9 +21,13 @@ type Session struct {
 	process *process
 }
 
+func (p *process) newSession(ctx context.Context, id string) *Session {
+	return &Session{ctx: ctx, process: p, opened: client.Opened{Session: id, Sandbox: p.sandbox.id}}
+}
+
 // open must precede the command's start, so that no output is dropped.
 func (p *process) open(ctx context.Context) *Session {
-	s := &Session{ctx: ctx, process: p, opened: client.Opened{Session: randomHex(16), Sandbox: p.sandbox.id}}
+	s := p.newSession(ctx, randomHex(16))
 	p.updates.join(s)
 	e := p.sandbox.engine
 	e.mu.Lock()
@@ -36,7 +40,16 @@ func (p *process) open(ctx context.Context) *Session {
 func (s *Session) Sandbox() *Sandbox { return s.process.sandbox }
 
 // Opened says what the session is joined to.
-func (s *Session) Opened() client.Opened { return s.opened }
+func (s *Session) Opened() client.Opened {
+	opened := s.opened
+	if p := s.process; !s.Failed() {
+		opened.Rejoin, opened.Fed = p.rejoin, p.fedSoFar()
+	}
+	return opened
+}
+
+// Leads reports whether the sandbox ends with this session.
+func (s *Session) Leads() bool { return s.process == s.Sandbox().first && !s.process.detached }
 
 // Pty returns the master side of a direct terminal, or nil. The caller closes it.
 func (s *Session) Pty() *os.File { return s.process.master }
@@ -53,7 +66,9 @@ func (s *Session) Wait(handle func(client.Update) error) (client.Exit, error) {
 	for {
 		update, err := s.process.updates.next(s.ctx, s)
 		if errors.Is(err, io.EOF) {
-			s.forget()
+			if s.forget(); s.process.left.Load() {
+				return client.Exit{}, ErrRestarting
+			}
 			return s.process.exit, nil
 		}
 		settled := update.Question != nil && !s.Sandbox().engine.isOpen(update.Question.ID)
@@ -73,7 +88,10 @@ func (s *Session) Serve(send func(client.Update, ...*os.File) error) (client.Exi
 	if master := s.Pty(); master != nil {
 		files = append(files, master)
 	}
-	err := send(client.Update{Opened: &s.opened}, files...)
+	if tether := s.process.tether; tether != nil && !s.Failed() {
+		files = append(files, tether)
+	}
+	err := send(client.Update{Opened: new(s.Opened())}, files...)
 	for _, f := range files {
 		f.Close()
 	}
@@ -88,9 +106,9 @@ func (s *Session) Serve(send func(client.Update, ...*os.File) error) (client.Exi
 func (s *Session) Close() {
 	s.forget()
 	switch p := s.process; {
-	case p.detached:
+	case p.detached, p.left.Load():
 	case p == p.sandbox.first:
-		p.sandbox.Kill("its client has gone")
+		p.sandbox.Kill(clientGone)
 	case p.running != nil:
 		_ = p.running.SignalGroup(unix.SIGKILL) // fails if it has ended
 	}
@@ -110,7 +128,7 @@ func (s *Session) Send(input client.Input) error {
 	if p.pty == nil && (input.Keys != nil || input.Resize != nil) {
 		return errors.New("the command has no relayed terminal")
 	}
-	if p.stdin == nil && (input.Stdin != nil || input.CloseStdin) {
+	if p.stdin == nil && (input.Stdin != nil || input.CloseStdin && p.absent == nil) { // an earlier run may have closed it
 		return errors.New("the command's stdin is not relayed")
 	}
 	var err error
@@ -121,13 +139,16 @@ func (s *Session) Send(input client.Input) error {
 		_, err = p.pty.Write(input.Keys)
 	}
 	if err == nil && input.Stdin != nil {
-		_, err = p.stdin.Write(input.Stdin)
+		err = p.feed(input.Stdin)
 	}
-	if err == nil && input.CloseStdin {
-		err = p.stdin.Close()
+	if err == nil && input.CloseStdin && p.stdin != nil {
+		err = p.closeStdin()
 	}
 	if err == nil && input.Signal != "" {
 		err = p.signal(input.Signal)
+	}
+	if err != nil && p.sandbox.Left() {
+		return ErrRestarting
 	}
 	return err
 }

@@ -42,7 +42,7 @@ func sameRights(a, b account.Account) bool {
 func (e *Engine) Anticipate(id string, user account.Account, limits policy.Limits) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed || len(e.spares) >= maxSpares || e.unpromised(user) != nil {
+	if e.closed != nil || len(e.spares) >= maxSpares || e.unpromised(user) != nil {
 		return
 	}
 	s := &spare{id: id, account: user, limits: limits, ready: make(chan struct{})}

@@ -155,6 +155,8 @@ func (j *Job) handle(update client.Update) (err error) {
 		go j.suspend()
 	case update.Question != nil && j.Asked != nil:
 		go j.Asked(*update.Question)
+	case update.Note != "":
+		j.Say("tenon: " + update.Note)
 	}
 	return err
 }

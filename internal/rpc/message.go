@@ -76,6 +76,7 @@ const (
 	Unavailable     Code = -32004
 	Conflict        Code = -32005
 	Limited         Code = -32006
+	Restarting      Code = -32007 // the request had no effect, and the next run will take it
 )
 
 // An Error is a call's failure, as the other side reported it.

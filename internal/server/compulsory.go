@@ -17,12 +17,14 @@ func (s *Server) applyCompulsory() {
 	}
 	s.compelledBy = loaded
 	programs, refuse := loaded.Policy.Compulsory()
-	err := s.options.Engine.Compel(programs, refuse, func(uid uint32, event audit.Event) {
-		event.Principal = fmt.Sprintf("uid:%d", uid)
-		s.record(event)
-	})
+	err := s.options.Engine.Compel(programs, refuse, s.recordStray)
 	if err != nil {
 		s.logger.Error("the policy's [compulsory] table is not in force", "error", err)
 		s.record(audit.Event{Kind: audit.KindConfig, Verdict: audit.Deny, Rule: "compulsory.programs", Detail: "not in force: " + err.Error()})
 	}
+}
+
+func (s *Server) recordStray(uid uint32, event audit.Event) {
+	event.Principal = fmt.Sprintf("uid:%d", uid)
+	s.record(event)
 }

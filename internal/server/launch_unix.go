@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -41,7 +42,7 @@ func (s *Server) launch(ctx context.Context, l launch) (*engine.Session, error) 
 		return nil, err
 	}
 	owner := req.Owner
-	waited, err := s.quota.take(ctx, owner, func() uint32 { return s.Config().Sandboxes.PerPrincipal })
+	waited, err := s.awaitTurn(ctx, owner)
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +59,30 @@ func (s *Server) launch(ctx context.Context, l launch) (*engine.Session, error) 
 		s.quota.give(owner)
 		return nil, err
 	}
-	go func() {
-		<-session.Sandbox().Stopped()
-		s.quota.give(owner)
-	}()
+	go s.giveBackTurn(session.Sandbox())
 	return session, nil
+}
+
+// awaitTurn gives up when the engine closes, so that the client can ask its next run.
+func (s *Server) awaitTurn(ctx context.Context, owner string) (waited bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.options.Engine.Closing():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	if waited, err = s.quota.take(ctx, owner, func() uint32 { return s.Config().Sandboxes.PerPrincipal }); err != nil {
+		err = cmp.Or(s.options.Engine.Err(), err)
+	}
+	return waited, err
+}
+
+func (s *Server) giveBackTurn(sandbox *engine.Sandbox) {
+	<-sandbox.Stopped()
+	s.quota.give(sandbox.Owner())
 }
 
 // authorise holds a request against the grants and policy of this moment.
@@ -97,24 +117,39 @@ func (s *Server) authorise(l launch) (engine.Request, error) {
 	req.AllowedTools = ceilingOf(principal)
 	req.Patience, req.BlockOnLoss = s.Config().Sandboxes.ApprovalTime(), s.Config().Audit.OnLoss == config.BlockOnLoss
 	s.provideSkills(&req)
-	if err := s.provideMemory(&req, principal); err != nil {
+	lent, err := s.provideMemory(&req, principal)
+	if err != nil {
 		return req, err
 	}
-	agent, wholeEnv := req.Agent, req.WholeEnv
-	req.Admit = func() ([]string, error) {
-		now, err := s.resolveAgain(principal)
-		if err == nil && !l.request.Detach {
-			_, err = l.caller() // only the connection knows when its token lapses
+	req.Admit = s.admission(principal, req.Agent, req.WholeEnv, func() error {
+		if l.request.Detach {
+			return nil
+		}
+		_, err := l.caller()
+		return err
+	})
+	req.Claim = func() json.RawMessage { return claimOf(principal, lent) }
+	return req, nil
+}
+
+// admission returns a request's Admit. Only the connection that holds a sandbox
+// knows when its token lapses, so checkHolder is asked too.
+func (s *Server) admission(owner *identity.Principal, agent string, wholeEnv bool, checkHolder func() error) func() ([]string, error) {
+	return func() ([]string, error) {
+		now, err := s.resolveAgain(owner)
+		if err == nil {
+			err = checkHolder()
 		}
 		switch {
 		case err != nil:
 			return nil, err
 		case wholeEnv && !now.Grants.Admin():
 			return nil, errors.New("it holds an unfiltered environment, and its owner is no longer an administrator")
+		case s.policy() == nil:
+			return nil, rpc.Errorf(rpc.Unavailable, "the service has no policy")
 		}
 		return ceilingOf(now), s.mayRun(now, agent)
 	}
-	return req, nil
 }
 
 // resolveAgain returns what a principal has become under the settings in force.

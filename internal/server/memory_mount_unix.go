@@ -35,17 +35,17 @@ func (s *Server) provideSkills(req *engine.Request) {
 // provideMemory gives a sandbox a copy of one namespace of its owner's plane,
 // and has the changes kept when it ends. The agent "default" serves unrelated
 // commands, so it gets memory only on request.
-func (s *Server) provideMemory(req *engine.Request, owner *identity.Principal) error {
+func (s *Server) provideMemory(req *engine.Request, owner *identity.Principal) (*lentMemory, error) {
 	asked, read := req.Memory != "" || req.Plane != "", grants.Memory.Can(grants.Read)
 	if asked && !owner.Grants.Has(read) {
-		return rpc.Errorf(rpc.Denied, "memory needs the grant %s, which %s lacks", read, owner.ID)
+		return nil, rpc.Errorf(rpc.Denied, "memory needs the grant %s, which %s lacks", read, owner.ID)
 	}
 	if !asked && (req.Agent == defaultAgent || !owner.Grants.Has(read)) {
-		return nil
+		return nil, nil
 	}
 	plane, err := s.planeOf(owner, req.Plane, "sandbox "+req.ID)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	m := &lentMemory{
 		server: s, req: *req, owner: owner, plane: plane,
@@ -53,19 +53,19 @@ func (s *Server) provideMemory(req *engine.Request, owner *identity.Principal) e
 		dir: filepath.Join(policy.UserStateDir(req.Account.Home, req.Env), "memory", req.ID),
 	}
 	if m.before, err = plane.Values(m.at); err != nil {
-		return memoryError(err)
+		return nil, memoryError(err)
 	}
 	// An account with no home of its own can still run, without what it did not ask for.
 	if err := req.Account.Do(func() error { return os.MkdirAll(filepath.Dir(m.dir), 0o700) }); err != nil && !asked {
 		if len(m.before) > 0 {
 			req.Notes = append(req.Notes, "running without the agent's memory: "+err.Error())
 		}
-		return nil
+		return nil, nil
 	}
 	req.Mounts = append(req.Mounts, policy.Mount{Path: memoryInside, Kind: policy.MountCache, Source: m.dir, Rule: "memory"})
 	req.AddedEnv = append(req.AddedEnv, "TENON_MEMORY="+memoryInside)
 	req.Lend, req.Collect = m.lend, m.collect
-	return nil
+	return m, nil
 }
 
 // lentMemory is one sandbox's copy of a namespace. It lies in the user's own

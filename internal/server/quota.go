@@ -45,6 +45,9 @@ func (q *quota) take(ctx context.Context, owner string, limit func() uint32) (wa
 	return true, ctx.Err()
 }
 
+// resume counts a sandbox that is already running, whatever the limit.
+func (q *quota) resume(owner string) { q.change(func() { q.running[owner]++ }) }
+
 func (q *quota) give(owner string) { q.change(func() { q.release(owner) }) }
 
 // wake acts on a limit that has changed.

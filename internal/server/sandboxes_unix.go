@@ -51,37 +51,48 @@ func (s *Server) runSandbox(ctx context.Context, c *Call, req client.RunRequest,
 	if rest := engine.TakeFiles(&req.Command, c.Files()); len(rest) > 0 {
 		req.Handle = rest[0]
 	}
-	if !c.Local() && req.Terminal.Direct {
-		return client.Exit{}, errDirectIsLocal
+	if err := checkLocal(c, req.Command); err != nil {
+		return client.Exit{}, err
 	}
 	session, err := s.launch(ctx, launch{request: req, local: c.Local(), caller: c.Recheck})
 	rpc.CloseFiles(c.TakeFiles()) // the command must be alone in holding its streams
 	if err != nil {
-		return client.Exit{}, err
+		return client.Exit{}, notStarted(err)
 	}
 	if req.Detach && !session.Failed() {
 		defer session.Close()
 		opened := session.Opened()
+		opened.Rejoin = "" // the session is over
 		return client.Exit{}, send(client.Update{Opened: &opened})
 	}
 	return s.serveSession(c, session, send)
 }
 
-var errDirectIsLocal = rpc.Errorf(rpc.InvalidParams, "a direct terminal needs the service's own socket")
+// checkLocal refuses a remote caller what would be sent as a file.
+func checkLocal(c *Call, command client.Command) error {
+	switch {
+	case c.Local():
+	case command.Terminal.Direct:
+		return rpc.Errorf(rpc.InvalidParams, "a direct terminal needs the service's own socket")
+	case command.Rejoin == client.Tethered:
+		return rpc.Errorf(rpc.InvalidParams, "a tether needs the service's own socket")
+	}
+	return nil
+}
 
 func (s *Server) execInSandbox(ctx context.Context, c *Call, req client.ExecRequest, send func(client.Update) error) (client.Exit, error) {
 	sandbox, err := s.enter(c, req.Sandbox, req.Env)
 	if err != nil {
 		return client.Exit{}, err
 	}
-	if !c.Local() && req.Terminal.Direct {
-		return client.Exit{}, errDirectIsLocal
+	if err := checkLocal(c, req.Command); err != nil {
+		return client.Exit{}, err
 	}
 	engine.TakeFiles(&req.Command, c.Files())
 	session, err := sandbox.Exec(ctx, req.Command)
 	rpc.CloseFiles(c.TakeFiles())
 	if err != nil {
-		return client.Exit{}, err
+		return client.Exit{}, notStarted(err)
 	}
 	return s.serveSession(c, session, send)
 }
@@ -93,7 +104,7 @@ func (s *Server) attachToSandbox(ctx context.Context, c *Call, req client.Attach
 	}
 	session, err := sandbox.Attach(ctx)
 	if err != nil {
-		return client.Exit{}, err
+		return client.Exit{}, notStarted(err)
 	}
 	return s.serveSession(c, session, send)
 }
@@ -121,7 +132,7 @@ func (s *Server) serveSession(c *Call, session *engine.Session, send func(client
 	if refusal := held.evicted.Load(); refusal != nil {
 		return client.Exit{}, *refusal // a closed session looks like a command that succeeded
 	}
-	return exit, err
+	return exit, afterHandOver(c, err)
 }
 
 // watchForLapse ends a session that has no deliveries at which the expiry of its
@@ -163,7 +174,7 @@ func (s *Server) sendInput(_ context.Context, c *Call, req client.InputRequest) 
 	if err := s.mayStay(c, held.session.Sandbox()); err != nil {
 		return client.Empty{}, err
 	}
-	return client.Empty{}, held.session.Send(req.Input)
+	return client.Empty{}, afterHandOver(c, held.session.Send(req.Input))
 }
 
 // owned finds a sandbox that the caller may act on.
@@ -178,15 +189,19 @@ func (s *Server) owned(c *Call, id string) (*engine.Sandbox, error) {
 func (s *Server) enter(c *Call, id string, env []string) (*engine.Sandbox, error) {
 	sandbox, err := s.owned(c, id)
 	if err == nil {
-		err = s.mayStay(c, sandbox)
+		err = s.mayEnter(c, sandbox, env)
 	}
-	if err != nil {
-		return nil, err
+	return sandbox, err
+}
+
+func (s *Server) mayEnter(c *Call, sandbox *engine.Sandbox, env []string) error {
+	if err := s.mayStay(c, sandbox); err != nil {
+		return err
 	}
 	if unfiltered, matches := sandbox.Unfiltered(env); unfiltered && !matches {
-		return nil, rpc.Errorf(rpc.Denied, "sandbox %s holds an unfiltered environment, and yours differs from it", id)
+		return rpc.Errorf(rpc.Denied, "sandbox %s holds an unfiltered environment, and yours differs from it", sandbox.ID())
 	}
-	return sandbox, nil
+	return nil
 }
 
 // mayStay is what must hold for as long as a caller is in a sandbox.

@@ -99,7 +99,8 @@ func LoadSettings(configDir, stateDir string) *Settings {
 	return s
 }
 
-// New returns a server, and records the policy and settings that it begins with.
+// New returns a server, records the policy and settings that it begins with, and
+// takes up the sandboxes of earlier runs.
 func New(options Options) *Server {
 	s := &Server{
 		options: options, logger: options.Logger, Settings: options.Settings, connectionKey: rand.Text(),
@@ -110,7 +111,7 @@ func New(options Options) *Server {
 	s.memory = memory.Open(s.stateDir)
 	s.automation = automation.Open(filepath.Join(s.stateDir, "automation"), s.runStep, s.logger)
 	s.announceFirst()
-	s.applyCompulsory()
+	s.takeOver()
 	return s
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/tenon-project/tenon/internal/cgroup"
 	"github.com/tenon-project/tenon/internal/engine"
 	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/internal/observe"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -44,25 +45,30 @@ func attach(config *engine.Config, o Options) (parts []io.Closer) {
 		f.Tracepoints, f.BPFLSM = false, false
 	}
 
+	kept := openKeeping(config, o, f.Tracepoints || f.BPFLSM)
+	parts = append(parts, kept)
 	if f.Tracepoints {
-		var options []bpf.Option
+		options := []bpf.Option{bpf.Pinned(kept.pins)}
 		if !f.Trampolines {
 			options = append(options, bpf.WithoutFexit())
 		}
 		recorder, err := bpf.NewRecorder(options...)
 		if f.Tracepoints = attached("kernel events", err); f.Tracepoints {
 			config.Events, parts = recorder, append(parts, recorder)
+			config.Inheritance.Watch = func(sandboxes []observe.Sandbox) ([]observe.Watch, []error) {
+				return recorder.Inherit(kept.earlier, sandboxes)
+			}
 			f.Trampolines = f.Trampolines && attached("fexit programs", recorder.FexitError())
 		}
 	}
 	f.Trampolines = f.Trampolines && f.Tracepoints
 
 	if f.BPFLSM {
-		lsm, err := bpf.NewLSM()
+		lsm, err := bpf.NewLSM(bpf.Pinned(kept.pins))
 		if f.BPFLSM = attached("BPF LSM", err); f.BPFLSM {
-			config.Anchor, parts = lsm.Anchor(), append(parts, lsm)
+			config.Anchor = lsm.Anchor()
 			compulsory := &compeller{lsm: lsm}
-			config.Compel, parts = compulsory.replace, append(parts, compulsory)
+			config.Compel, parts = compulsory.replace, append(parts, compulsory, lsm) // closed after the LSM, a pinned list stays in force
 			config.Confine = func(cgroupID uint64, plan *policy.Plan) (engine.Confinement, error) {
 				confinement, err := lsm.Confine(cgroupID, plan)
 				if err != nil {

@@ -28,7 +28,7 @@ type Options struct {
 
 // Open probes the kernel by attaching to it. What it lacks is logged, and named
 // in each sandbox's start event. The function returned ends every sandbox and
-// detaches.
+// detaches, or after [engine.Engine.HandOver] only lets go.
 func Open(o Options) (*engine.Engine, func(), error) {
 	runDir := o.Socket + ".d"
 	config := engine.Config{
@@ -37,9 +37,9 @@ func Open(o Options) (*engine.Engine, func(), error) {
 		StateDir: o.StateDir,
 		RunDir:   filepath.Join(runDir, "sandboxes"),
 		Hidden:   []string{o.ConfigDir, o.StateDir, o.Socket, runDir},
-		Warn:     func(err error) { o.Logger.Warn("a sandbox left something behind", "error", err) },
+		Warn:     func(err error) { o.Logger.Warn("trouble with a sandbox", "error", err) },
 	}
-	if err := errors.Join(os.RemoveAll(config.RunDir), makePassable(runDir), makePassable(config.RunDir)); err != nil {
+	if err := errors.Join(makePassable(runDir), makePassable(config.RunDir)); err != nil {
 		return nil, nil, fmt.Errorf("make the service's run directory: %w", err)
 	}
 	network, err := gateway.OpenProcess(filepath.Join(runDir, "gateway"))
