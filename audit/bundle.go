@@ -1,12 +1,9 @@
 package audit
 
 import (
-	"archive/zip"
 	"bufio"
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,7 +24,7 @@ const maxMember = 64 << 20
 // A bundleCheck is the state of one pass through a bundle.
 type bundleCheck struct {
 	*review
-	members  map[string]*zip.File // those not read yet
+	*archive
 	manifest bundle.Manifest
 	tree     ledger.Frontier
 	ahead    []ledger.Checkpoint // states that the tree has not reached
@@ -50,21 +47,21 @@ func verifyBundle(path string, trust Trust) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	archive, err := zip.NewReader(file, size)
+	a, err := openArchive(io.NewSectionReader(file, 0, size))
 	if err != nil {
-		return nil, fmt.Errorf("not a bundle, or one that is cut short: %w\nhint: JSON Lines, OCSF and CSV exports carry no proofs", err)
+		return nil, err
 	}
-	c := &bundleCheck{members: map[string]*zip.File{}}
-	for _, member := range archive.File {
-		if c.members[member.Name] != nil {
-			return nil, fmt.Errorf("the bundle holds %q twice", member.Name)
-		}
-		c.members[member.Name] = member
+	if a.members[bundle.FleetName] != nil {
+		return verifyFleet(a, trust)
 	}
+	return verifyArchive(a, trust)
+}
+
+func verifyArchive(a *archive, trust Trust) (*Result, error) {
+	c := &bundleCheck{archive: a}
 	// The signature of the file comes last: it cannot say what was changed.
 	for _, step := range []func() error{
-		func() error { return c.readClaims(trust) }, c.readAnchors, c.readLog, c.checkCoverage,
-		func() error { return c.checkSignature(file, size) },
+		func() error { return c.readClaims(trust) }, c.readAnchors, c.readLog, c.checkCoverage, c.checkPacker,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -72,42 +69,6 @@ func verifyBundle(path string, trust Trust) (*Result, error) {
 	}
 	c.Limits = append(c.Limits, c.manifest.Limits()...)
 	return c.conclude("bundle", c.manifest.To)
-}
-
-func (c *bundleCheck) open(name string) (io.ReadCloser, error) {
-	member := c.members[name]
-	if member == nil {
-		return nil, fmt.Errorf("the bundle lacks %s", name)
-	}
-	delete(c.members, name)
-	if member.UncompressedSize64 > maxMember && name != bundle.LogName {
-		return nil, fmt.Errorf("%s is past the limit of %d MiB", name, maxMember>>20)
-	}
-	return member.Open()
-}
-
-func (c *bundleCheck) read(name string) ([]byte, error) {
-	member, err := c.open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer member.Close()
-	content, err := io.ReadAll(member)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return content, nil
-}
-
-func (c *bundleCheck) decode(name string, into any) error {
-	content, err := c.read(name)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(content, into); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
 }
 
 // expect checks the members that repeat, for other tools, what is proved.
@@ -227,7 +188,7 @@ func (c *bundleCheck) readPlainLine(text []byte) bool {
 	}
 	e := &c.event
 	c.reader.read(e, event)
-	if e.Position = c.tree.Size; !c.writer.write(e) {
+	if e.Position, e.Machine = c.tree.Size, ""; !c.writer.write(e) {
 		return false
 	}
 	c.scratch, _ = e.AppendBinary(c.scratch[:0])
@@ -307,8 +268,8 @@ func (c *bundleCheck) checkCoverage() error {
 	if _, err := c.read(bundle.ReportName); err != nil {
 		return err
 	}
-	for name := range c.members {
-		return fmt.Errorf("the member %q is no part of the bundle", name)
+	if err := c.checkNothingElse(); err != nil {
+		return err
 	}
 	if m.Selective() || m.Period() {
 		return nil
@@ -319,19 +280,17 @@ func (c *bundleCheck) checkCoverage() error {
 	return c.startsAt(m.From)
 }
 
-func (c *bundleCheck) checkSignature(file *os.File, size int64) error {
-	digest := sha256.New()
-	whole := io.NewSectionReader(file, 0, size)
-	if _, err := io.CopyN(digest, whole, size-bundle.SignatureSize); err != nil {
-		return err
+func (c *bundleCheck) checkPacker() error {
+	if c.manifest.Collector == "" {
+		return c.checkSignature("the log's key", c.keys.Current().Verify)
 	}
-	encoded, err := io.ReadAll(whole)
+	collector, err := anchor.ParseWitnessKey(c.manifest.Collector)
 	if err != nil {
 		return err
 	}
-	signature, err := base64.StdEncoding.Strict().DecodeString(string(encoded))
-	if err != nil || !c.keys.Current().Verify([]byte(bundle.Statement(digest.Sum(nil))), signature) {
-		return errors.New("every event is proved, but the file is not as the log's key signed it: its report, manifest or packing was changed")
+	// Otherwise anyone could change a bundle's report, and sign it as a collector.
+	if (c.trust.Key != "" || len(c.witnesses) > 0) && !slices.ContainsFunc(c.witnesses, collector.Equal) {
+		return fmt.Errorf("it was packed by the collector %s, and not by its host\nhint: if that is your fleet's, give its key with --witness", collector.Name)
 	}
-	return nil
+	return c.checkSignature("the collector", collector.Signed)
 }

@@ -44,6 +44,7 @@ const (
 	KindLoss     Kind = "loss"   // Count events could not be recorded
 	KindLogState Kind = "log"    // the log's own gaps, pruning and key changes
 	KindAnchor   Kind = "anchor" // Data holds a checkpoint with a time stamp or a witness's signature
+	KindAlert    Kind = "alert"  // the fleet's host Target is now in the state Rule
 )
 
 // A Verdict says whether an act went ahead.
@@ -61,12 +62,15 @@ type Event struct {
 	// Position is the event's place in the log, from 0. Readers fill it in.
 	Position uint64 `json:"position"`
 
-	Time      time.Time `json:"time"`
-	Kind      Kind      `json:"kind"`
-	Verdict   Verdict   `json:"verdict"`
-	Sandbox   string    `json:"sandbox"`
-	Principal string    `json:"principal"`
-	Agent     string    `json:"agent,omitempty"`
+	Time time.Time `json:"time"`
+	// Machine is the host of a fleet whose log this is. Readers of a mirror fill it in.
+	Machine string `json:"machine,omitempty"`
+
+	Kind      Kind    `json:"kind"`
+	Verdict   Verdict `json:"verdict"`
+	Sandbox   string  `json:"sandbox"`
+	Principal string  `json:"principal"`
+	Agent     string  `json:"agent,omitempty"`
 	// Rule is the policy line, or the built-in reason, behind the verdict.
 	Rule string `json:"rule,omitempty"`
 

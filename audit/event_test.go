@@ -37,11 +37,13 @@ func TestEventsSurviveBothEncodings(t *testing.T) {
 				value.Set(reflect.ValueOf(rapid.SliceOfN(text, 1, 4).Draw(t, field.Name)))
 			}
 		}
+		want.Machine = "" // like the position, it is no part of the record
 		var fromBinary, fromJSON audit.Event
 		stored, _ := want.AppendBinary(nil)
 		if err := fromBinary.UnmarshalBinary(stored); err != nil || !reflect.DeepEqual(fromBinary, want) {
 			t.Fatalf("binary: got %#v, %v", fromBinary, err)
 		}
+		want.Machine = rapid.SampledFrom([]string{"", "build-7.example.com"}).Draw(t, "machine")
 		line, _ := json.Marshal(want)
 		if err := json.Unmarshal(line, &fromJSON); err != nil || !reflect.DeepEqual(fromJSON, want) {
 			t.Fatalf("JSON: got %#v, %v", fromJSON, err)

@@ -24,6 +24,7 @@ type plainCodec interface {
 
 // plainMembers passes the members after the time through c, in Event's order.
 func (e *Event) plainMembers(c plainCodec) {
+	c.text(`,"machine":"`, &e.Machine, ifSet)
 	c.text(`,"kind":"`, (*string)(&e.Kind), always)
 	c.text(`,"verdict":"`, (*string)(&e.Verdict), always)
 	c.text(`,"sandbox":"`, &e.Sandbox, always)

@@ -20,6 +20,7 @@ func (e Event) String() string {
 			b.WriteString(" " + text)
 		}
 	}
+	add(e.Machine != "", e.Machine+":")
 	add(e.Sandbox != "", e.Sandbox)
 	add(e.Principal != "", e.Principal)
 	if e.Process != "" {

@@ -15,7 +15,8 @@ import (
 // Trust is what a verifier knows from outside the evidence. With the zero
 // value, the evidence only vouches for itself.
 type Trust struct {
-	// Key is any public key of the log, as `tenon audit key` prints it.
+	// Key is any public key of the log, as `tenon audit key` prints it. For a
+	// fleet's bundle it is the collector's, which vouches for the hosts' keys.
 	Key string `json:"key,omitempty"`
 	// Checkpoints are signed checkpoints that were kept off the host. The
 	// evidence must extend each of them.
@@ -42,6 +43,9 @@ type Result struct {
 	Anchors []Anchor `json:"anchors,omitempty"`
 	// Limits says, in sentences, what has not been proved.
 	Limits []string `json:"limits,omitempty"`
+	// Machines holds the result for each log in a fleet's bundle. The fields above
+	// then name its collector, and sum the logs up.
+	Machines map[string]*Result `json:"machines,omitempty"`
 }
 
 // An Anchor is an outside party's word that the log's first Size events existed

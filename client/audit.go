@@ -81,6 +81,9 @@ type ExportRequest struct {
 	Until     time.Time `json:"until,omitzero"`
 	Sandbox   string    `json:"sandbox,omitempty"`
 	Principal string    `json:"principal,omitempty"`
+	// Machine is a host in the mirror of a fleet, or [WholeFleet]. Empty means the
+	// service's own log.
+	Machine string `json:"machine,omitempty"`
 	// Checkpoints are those that the bundle will be verified against.
 	Checkpoints []string `json:"checkpoints,omitempty"`
 }

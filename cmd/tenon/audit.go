@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/auditlog"
+	"github.com/tenon-project/tenon/internal/fleet"
 	"github.com/tenon-project/tenon/internal/ledger"
 	"github.com/tenon-project/tenon/internal/plaintext"
 )
@@ -35,17 +36,26 @@ func newAuditCommand() *cobra.Command {
 }
 
 // A logSource is the log that a command is about: a service's, or one in dir.
+// With a machine it is a fleet's, which a service or a mirror has.
 type logSource struct {
 	service *client.Client
 	dir     string
+	machine string
+	mirror  *fleet.Mirror
 }
 
 // withLog makes a command's RunE of a function that needs the log.
 func withLog(run func(*cobra.Command, logSource) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) (err error) {
 		source := logSource{dir: cmd.Flag("dir").Value.String()}
-		if source.dir == "" {
-			if source.service, err = connect(cmd.Context()); err != nil {
+		if source.machine, source.mirror, err = readMachineFlags(cmd); err != nil {
+			return err
+		}
+		if source.machine != "" && source.dir != "" {
+			return errors.New("--dir names one log, and no fleet\nhint: --mirror DIR reads a fleet's mirror")
+		}
+		if source.dir == "" && source.mirror == nil {
+			if source.service, err = connectFor(cmd.Context(), source.machine); err != nil {
 				return err
 			}
 			if source.service != nil {
@@ -59,13 +69,21 @@ func withLog(run func(*cobra.Command, logSource) error) func(*cobra.Command, []s
 }
 
 func (s logSource) search(ctx context.Context, filter audit.Filter) iter.Seq2[audit.Event, error] {
+	request := client.EventsRequest{Filter: filter, Machine: s.machine}
+	if s.mirror != nil {
+		events, err := s.mirror.Read(request)
+		if err != nil {
+			return func(yield func(audit.Event, error) bool) { yield(audit.Event{}, err) }
+		}
+		return events
+	}
 	if s.service == nil {
 		return audit.Read(s.dir, 0, filter)
 	}
 	if caller, err := s.service.Whoami(ctx); err == nil && slices.Contains(caller.Grants, "audit:read") {
-		return s.service.AuditEvents(ctx, client.EventsRequest{Filter: filter})
+		return s.service.AuditEvents(ctx, request)
 	}
-	return s.service.Events(ctx, client.EventsRequest{Filter: filter})
+	return s.service.Events(ctx, request)
 }
 
 func (s logSource) status(ctx context.Context) (status client.AuditStatus, err error) {
@@ -102,13 +120,14 @@ func newAuditLogCommand() *cobra.Command {
 		Example: "  tenon audit log --since 1h --verdict deny\n  tenon audit log --path .env --json",
 	}
 	readFilter := addFilterFlags(cmd)
+	addMachineFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print each event as a line of JSON")
 	cmd.RunE = withLog(func(cmd *cobra.Command, source logSource) error {
 		filter, err := readFilter()
 		if err != nil {
 			return err
 		}
-		if source.service == nil && !cmd.Flag("dir").Changed {
+		if source.dir != "" && !cmd.Flag("dir").Changed {
 			if _, err := os.Stat(source.dir); errors.Is(err, fs.ErrNotExist) {
 				return nil // nothing has been run yet
 			}

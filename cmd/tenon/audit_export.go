@@ -33,6 +33,7 @@ func newAuditExportCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	readFilter := addFilterFlags(cmd)
+	addMachineFlags(cmd)
 	flags := cmd.Flags()
 	output := flags.StringP("output", "o", "-", "`file` to write")
 	format := flags.String("format", "bundle", "bundle, jsonl, ocsf or csv")
@@ -54,10 +55,12 @@ func newAuditExportCommand() *cobra.Command {
 			return errors.New("a bundle is selected only by --since, --until, --sandbox and --principal\nhint: --format jsonl, ocsf and csv take every filter")
 		case *output == "-" && term.IsTerminal(int(os.Stdout.Fd())):
 			return errors.New("a bundle is a zip file\nhint: name one with -o")
+		case authority.URL != "" && source.machine != "":
+			return errors.New("a fleet's bundle holds the stamps that its hosts obtained\nhint: list authorities under [[audit.authorities]] in their tenond.toml")
 		case authority.URL != "" && source.service != nil:
 			return errors.New("the service stamps a bundle with its own authorities\nhint: list them under [[audit.authorities]] in tenond.toml")
 		}
-		request := client.ExportRequest{Since: filter.Since, Until: filter.Until, Sandbox: filter.Sandbox, Principal: filter.Principal}
+		request := client.ExportRequest{Since: filter.Since, Until: filter.Until, Sandbox: filter.Sandbox, Principal: filter.Principal, Machine: source.machine}
 		if request.Checkpoints, err = readTexts(*checkpoints); err != nil {
 			return err
 		}
@@ -82,7 +85,10 @@ func (s logSource) export(ctx context.Context, r client.ExportRequest, authority
 	if s.service != nil {
 		return s.service.Export(ctx, r, w)
 	}
-	request := export.Request{Scope: bundle.Scope{Since: r.Since, Until: r.Until, Sandbox: r.Sandbox, Principal: r.Principal}, Checkpoints: r.Checkpoints}
+	if s.mirror != nil {
+		return s.mirror.Export(ctx, w, r)
+	}
+	request := export.RequestOf(r)
 	var stampErr error
 	if authority.URL != "" {
 		request.Anchor = func(ctx context.Context, checkpoint []byte) ([]anchor.Record, []error) {
@@ -107,9 +113,11 @@ func exportEvents(ctx context.Context, source logSource, filter audit.Filter, fo
 	if err != nil {
 		return err
 	}
-	status, err := source.status(ctx)
-	if err != nil {
-		return err
+	var status client.AuditStatus
+	if source.machine == "" {
+		if status, err = source.status(ctx); err != nil {
+			return err
+		}
 	}
 	return writeOutput(output, func(w io.Writer) error { return format(w, source.search(ctx, filter), status.Origin) })
 }

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,7 +27,7 @@ func newAuditVerifyCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 	}
 	flags := cmd.Flags()
-	key := flags.String("key", "", "the log's public key, or a file that holds it")
+	key := flags.String("key", "", "the log's or the fleet's public key, or a file that holds it")
 	checkpoints := flags.StringArray("checkpoint", nil, "`file` of a checkpoint kept elsewhere, which the evidence must extend")
 	roots := flags.StringArray("tsa-root", nil, "`file` of an authority's root in PEM, to which a time stamp must chain")
 	witnesses := flags.StringArray("witness", nil, "`key` of a witness that must have cosigned a checkpoint")
@@ -115,6 +117,9 @@ func printVerified(w io.Writer, r *audit.Result) error {
 	line := func(format string, args ...any) { b.WriteString(plaintext.Line(fmt.Sprintf(format, args...)) + "\n") }
 	line("verified %d of the %d events of %s", r.Events, r.Size, r.Origin)
 	line("key: %s", r.Key)
+	for _, name := range slices.Sorted(maps.Keys(r.Machines)) {
+		line("%s: %d of %d events, key %s", name, r.Machines[name].Events, r.Machines[name].Size, r.Machines[name].Key)
+	}
 	for _, a := range r.Anchors {
 		verb := "time-stamped"
 		if a.Witness {

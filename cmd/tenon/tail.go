@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/fleet"
 )
 
 func init() { commands = append(commands, newTailCommand) }
@@ -26,10 +27,12 @@ func newTailCommand() *cobra.Command {
 		Long: `Show your sandboxes' events as they happen; administrators and analysts see
 everybody's. With --since, the recorded events from that time come first.`,
 		Example: `  tenon tail --verdict deny
-  tenon tail --kind exec,connect --json`,
+  tenon tail --kind exec,connect --json
+  tenon tail --fleet --kind alert,finding`,
 		Args: cobra.NoArgs,
 	}
 	filter := addFilterFlags(cmd)
+	addMachineFlags(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each event as a line of JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var req client.EventsRequest
@@ -39,7 +42,11 @@ everybody's. With --since, the recorded events from that time come first.`,
 		if !req.Since.IsZero() {
 			req.From = new(uint64)
 		}
-		events, err := tail(cmd.Context(), req)
+		var mirror *fleet.Mirror
+		if req.Machine, mirror, err = readMachineFlags(cmd); err != nil {
+			return err
+		}
+		events, err := tail(cmd.Context(), req, mirror)
 		if err != nil {
 			return err
 		}
@@ -56,12 +63,15 @@ everybody's. With --since, the recorded events from that time come first.`,
 	return cmd
 }
 
-func tail(ctx context.Context, req client.EventsRequest) (iter.Seq2[audit.Event, error], error) {
-	service, err := connect(ctx)
+func tail(ctx context.Context, req client.EventsRequest, mirror *fleet.Mirror) (iter.Seq2[audit.Event, error], error) {
+	if mirror != nil {
+		return mirror.Follow(ctx, req)
+	}
+	service, err := connectFor(ctx, req.Machine)
 	if err != nil {
 		return nil, err
 	}
-	if req.Sandbox != "" {
+	if req.Sandbox != "" && req.Machine == "" {
 		running, _ := gather(ctx, (*client.Client).Sandboxes) // a whole id works without them
 		if req.Sandbox, err = expandID(req.Sandbox, idsOf(running)); err != nil {
 			return nil, err

@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/engine/privileged"
 	"github.com/tenon-project/tenon/internal/evidence"
+	"github.com/tenon-project/tenon/internal/fleet/uplink"
 	"github.com/tenon-project/tenon/internal/gateway"
 	"github.com/tenon-project/tenon/internal/server"
 	"github.com/tenon-project/tenon/internal/version"
@@ -80,7 +81,8 @@ func serve(ctx context.Context, where places) (err error) {
 	defer release()
 
 	settings := server.LoadSettings(where.configDir, where.stateDir)
-	proof, err := evidence.Start(where.stateDir, settings.Config().Audit, logger)
+	member := uplink.NewMember(where.stateDir, settings.Config(), logger)
+	proof, err := evidence.Start(where.stateDir, settings.Config().Audit, logger, member.Followers()...)
 	if err != nil {
 		return err
 	}
@@ -104,6 +106,7 @@ func serve(ctx context.Context, where places) (err error) {
 		sandboxes.Close()
 	})
 
+	defer service.JoinFleet(member)()
 	waitForWeb := service.ServeWeb(ctx)
 	defer waitForWeb()
 	defer stop()

@@ -62,6 +62,9 @@ type Manifest struct {
 	// every position from From up to To is shown.
 	From uint64 `json:"from"`
 	To   uint64 `json:"to"`
+	// Collector, if set, is the key of the witness that packed the bundle from its
+	// mirror, and signs the file in the host's place.
+	Collector string `json:"collector,omitempty"`
 }
 
 // Limits says what a bundle with this manifest cannot prove.

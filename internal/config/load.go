@@ -164,7 +164,11 @@ func parseTOML(data []byte) (Tree, error) {
 	err := toml.Unmarshal(bytes.TrimPrefix(data, []byte(byteOrderMark)), &tree)
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
-		return nil, fmt.Errorf("line %d: %s", line, strings.TrimPrefix(syntax.Error(), "toml: "))
+		message := strings.TrimPrefix(syntax.Error(), "toml: ")
+		if lines := bytes.Split(data, []byte("\n")); line <= len(lines) && bytes.ContainsAny(lines[line-1], "“”‘’\u00a0") {
+			message += "\nhint: the line holds a curly quote or a no-break space; type a plain one"
+		}
+		return nil, fmt.Errorf("line %d: %s", line, message)
 	}
 	return tree, err
 }

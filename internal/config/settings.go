@@ -24,6 +24,7 @@ type Settings struct {
 	Security Security `toml:"security"`
 	Listen   Listen   `toml:"listen"`
 	Audit    Audit    `toml:"audit"`
+	Fleet    Fleet    `toml:"fleet"`
 
 	Users    map[string]User           `toml:"users"`
 	Groups   map[string]Group          `toml:"groups"`

@@ -47,7 +47,7 @@ func (s *Settings) validate() error {
 	}
 	for _, check := range []func() error{
 		s.validateProfiles, s.validateUsers, s.validateGroups, s.validateTokens,
-		s.validateRunAs, s.validateProviders, s.validateListen, s.validateAudit, s.validateSandboxes,
+		s.validateRunAs, s.validateProviders, s.validateListen, s.validateAudit, s.validateSandboxes, s.validateFleet,
 	} {
 		if err := check(); err != nil {
 			return err

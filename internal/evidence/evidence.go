@@ -35,14 +35,23 @@ type Service struct {
 	keyIsCredential bool
 
 	parties []*party
-	sinks   []*sink.Sink
+	sinks   []Follower
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
 
+// A Follower passes the log on. Pruning by age waits for it.
+type Follower interface {
+	Name() string
+	// Status returns the first position that is not delivered, and why not.
+	Status() (position uint64, failure error)
+}
+
 // Start opens the log in stateDir, or makes it, and starts what settings ask for.
-func Start(stateDir string, settings config.Audit, logger *slog.Logger) (*Service, error) {
-	s := &Service{settings: settings, logger: logger}
+// Others are followers that the caller runs.
+func Start(stateDir string, settings config.Audit, logger *slog.Logger, others ...Follower) (*Service, error) {
+	s := &Service{settings: settings, logger: logger, sinks: others}
+	var feeds []*sink.Sink
 	var options auditlog.Options
 	if dir := os.Getenv("CREDENTIALS_DIRECTORY"); dir != "" {
 		if _, err := os.Stat(filepath.Join(dir, credentialName)); !errors.Is(err, fs.ErrNotExist) {
@@ -63,7 +72,7 @@ func Start(stateDir string, settings config.Audit, logger *slog.Logger) (*Servic
 		if err != nil {
 			return nil, errors.Join(err, s.log.Close())
 		}
-		s.sinks = append(s.sinks, feed)
+		s.sinks, feeds = append(s.sinks, feed), append(feeds, feed)
 	}
 	if s.parties, err = newParties(s.log, settings); err != nil {
 		return nil, errors.Join(err, s.log.Close())
@@ -71,7 +80,7 @@ func Start(stateDir string, settings config.Audit, logger *slog.Logger) (*Servic
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	for _, feed := range s.sinks {
+	for _, feed := range feeds {
 		s.workers.Go(func() { feed.Run(ctx, logger) })
 	}
 	for _, p := range s.parties {

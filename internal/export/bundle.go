@@ -6,25 +6,33 @@ import (
 	"archive/zip"
 	"bufio"
 	"cmp"
-	"compress/flate"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/anchor"
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/bundle"
 	"github.com/tenon-project/tenon/internal/ledger"
 )
+
+// A Log is what a bundle is made of.
+type Log interface {
+	Dir() string
+	// Checkpoint returns the signed checkpoint up to which the bundle goes.
+	Checkpoint() ([]byte, error)
+	// Sign signs the statement that ends the bundle.
+	Sign(text string) ([]byte, error)
+}
+
+var errNothingSelected = errors.New("the log has no event of that sandbox or principal\nhint: tenon audit log --kind start lists them")
 
 // A Request says what a bundle is to hold.
 type Request struct {
@@ -35,6 +43,13 @@ type Request struct {
 	// Anchor, if set, has the newest checkpoint stamped and cosigned. Its
 	// errors name the parties that did not answer.
 	Anchor func(ctx context.Context, checkpoint []byte) ([]anchor.Record, []error)
+
+	collector string
+}
+
+// RequestOf returns what the API's request asks for.
+func RequestOf(r client.ExportRequest) Request {
+	return Request{Scope: bundle.Scope{Since: r.Since, Until: r.Until, Sandbox: r.Sandbox, Principal: r.Principal}, Checkpoints: r.Checkpoints}
 }
 
 // An Outcome says what a bundle holds.
@@ -63,7 +78,7 @@ type exporter struct {
 
 // Bundle signs a checkpoint of log, and writes to w the events in the request's
 // scope with all that proves them.
-func Bundle(ctx context.Context, w io.Writer, log *auditlog.Log, request Request) (Outcome, error) {
+func Bundle(ctx context.Context, w io.Writer, log Log, request Request) (Outcome, error) {
 	x, err := newExporter(log, request)
 	if err != nil {
 		return Outcome{}, err
@@ -94,9 +109,9 @@ func Bundle(ctx context.Context, w io.Writer, log *auditlog.Log, request Request
 	return Outcome{Events: x.summary.Events, Notes: notes}, nil
 }
 
-func newExporter(log *auditlog.Log, request Request) (x *exporter, err error) {
+func newExporter(log Log, request Request) (x *exporter, err error) {
 	x = &exporter{dir: log.Dir(), summary: newSummary()}
-	x.manifest = bundle.Manifest{Version: bundle.Version, Created: time.Now().UTC(), Scope: request.Scope}
+	x.manifest = bundle.Manifest{Version: bundle.Version, Created: time.Now().UTC(), Scope: request.Scope, Collector: request.collector}
 	if x.checkpoint, err = log.Checkpoint(); err != nil {
 		return nil, err
 	}
@@ -162,7 +177,7 @@ func (x *exporter) locate() error {
 	}
 	if m.To == 0 {
 		if m.Selective() {
-			return errors.New("the log has no event of that sandbox or principal\nhint: tenon audit log --kind start lists them")
+			return errNothingSelected
 		}
 		return nil
 	}
@@ -194,16 +209,9 @@ func (x *exporter) findContext() error {
 	return err
 }
 
-func (x *exporter) write(ctx context.Context, w io.Writer, log *auditlog.Log, notes []string) error {
-	digest := sha256.New()
-	body := &holdBack{to: io.MultiWriter(w, digest), size: bundle.SignatureSize}
-	archive := zip.NewWriter(body)
-	// Most of the result is hashes and salts, which no level makes smaller.
-	archive.RegisterCompressor(zip.Deflate, func(w io.Writer) (io.WriteCloser, error) { return flate.NewWriter(w, flate.BestSpeed) })
-	create := func(name string) (io.Writer, error) {
-		return archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Deflate, Modified: x.manifest.Created})
-	}
-	member, err := create(bundle.LogName)
+func (x *exporter) write(ctx context.Context, w io.Writer, log Log, notes []string) error {
+	a := newArchive(w, x.manifest.Created)
+	member, err := a.create(bundle.LogName, zip.Deflate)
 	if err != nil {
 		return err
 	}
@@ -211,27 +219,13 @@ func (x *exporter) write(ctx context.Context, w io.Writer, log *auditlog.Log, no
 	if err := cmp.Or(x.writeLog(ctx, lines), lines.Flush(), x.addFiles(notes)); err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(x.files)) {
-		if member, err = create(name); err == nil {
-			_, err = member.Write(x.files[name])
+	return a.finish(x.files, func(statement string) ([]byte, error) {
+		signature, err := log.Sign(statement)
+		if err == nil && x.manifest.Collector == "" && !x.keys.Current().Verify([]byte(statement), signature) {
+			err = errors.New("the log's key changed during the export\nhint: export again")
 		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := cmp.Or(archive.SetComment(bundle.TrailerPrefix+strings.Repeat(" ", bundle.SignatureSize)), archive.Close()); err != nil {
-		return err
-	}
-	statement := bundle.Statement(digest.Sum(nil))
-	signature, err := log.Sign(statement)
-	if err != nil {
-		return err
-	}
-	if !x.keys.Current().Verify([]byte(statement), signature) {
-		return errors.New("the log's key changed during the export\nhint: export again")
-	}
-	_, err = io.WriteString(w, base64.StdEncoding.EncodeToString(signature))
-	return err
+		return signature, err
+	})
 }
 
 func (x *exporter) addFiles(notes []string) (err error) {
@@ -248,19 +242,4 @@ func (x *exporter) addFiles(notes []string) (err error) {
 	}
 	x.files[bundle.ReportName], err = x.report(notes)
 	return err
-}
-
-// holdBack writes all but the last size bytes, whose place the signature takes.
-type holdBack struct {
-	to   io.Writer
-	size int
-	held []byte
-}
-
-func (h *holdBack) Write(p []byte) (int, error) {
-	h.held = append(h.held, p...)
-	ready := max(0, len(h.held)-h.size)
-	_, err := h.to.Write(h.held[:ready])
-	h.held = append(h.held[:0], h.held[ready:]...)
-	return len(p), err
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/tenon-project/tenon/internal/record"
 )
 
-// A Format writes events for another tool. It carries no proofs.
+// A Format writes events for another tool. It carries no proofs. Origin names the
+// log, and is empty for a fleet, whose events name their machines.
 type Format func(w io.Writer, events iter.Seq2[audit.Event, error], origin string) error
 
 // FormatNamed returns the format "jsonl", "ocsf" or "csv".
@@ -48,10 +49,13 @@ func lineFormat(marshal func(e audit.Event, origin string) ([]byte, error)) Form
 	}
 }
 
-func writeCSV(w io.Writer, events iter.Seq2[audit.Event, error], _ string) error {
+func writeCSV(w io.Writer, events iter.Seq2[audit.Event, error], origin string) error {
 	out := csv.NewWriter(w)
-	const header = "position time kind verdict sandbox principal agent rule pid ppid process args path target host port status count sent received detail"
-	if err := out.Write(strings.Fields(header)); err != nil {
+	header := strings.Fields("position time kind verdict sandbox principal agent rule pid ppid process args path target host port status count sent received detail machine")
+	if origin != "" {
+		header = header[:len(header)-1]
+	}
+	if err := out.Write(header); err != nil {
 		return err
 	}
 	for e, err := range events {
@@ -62,8 +66,8 @@ func writeCSV(w io.Writer, events iter.Seq2[audit.Event, error], _ string) error
 			strconv.FormatUint(e.Position, 10), e.Time.Format(time.RFC3339Nano), cell(string(e.Kind)), cell(string(e.Verdict)),
 			cell(e.Sandbox), cell(e.Principal), cell(e.Agent), cell(e.Rule), number(e.PID), number(e.PPID), cell(e.Process),
 			cell(commandLine(e.Args)), cell(e.Path), cell(e.Target), cell(e.Host), number(e.Port), strconv.Itoa(e.Status),
-			number(e.Count), number(e.Sent), number(e.Received), cell(e.Detail),
-		})
+			number(e.Count), number(e.Sent), number(e.Received), cell(e.Detail), cell(e.Machine),
+		}[:len(header)])
 		if err != nil {
 			return err
 		}

@@ -124,6 +124,7 @@ type (
 
 func marshalOCSF(e audit.Event, origin string) ([]byte, error) {
 	const informational, low, success, failure = 1, 2, 1, 2
+	origin = cmp.Or(e.Machine, origin)
 	o := ocsfEvent{
 		Time: e.Time.UnixMilli(), Severity: informational, Status: success, StatusDetail: e.Rule, Message: fit(e.Detail), Count: e.Count,
 
@@ -198,7 +199,7 @@ func (o *ocsfEvent) classify(e *audit.Event) {
 	case audit.KindDNS:
 		o.Class, o.Activity, o.Source, o.Destination = dnsActivity, 1, source, &ocsfEndpoint{Name: "tenon"}
 		o.Query = &ocsfEndpoint{Hostname: cmp.Or(hostname(e.Host), "malformed.invalid")}
-	case audit.KindFinding:
+	case audit.KindFinding, audit.KindAlert:
 		o.Class, o.Activity, o.Finding = detectionFinding, 1, &ocsfFinding{o.Metadata.UID, cmp.Or(e.Rule, "finding")}
 	case audit.KindAuth:
 		o.Class, o.Activity, o.User, o.Service = authentication, 1, &ocsfName{cmp.Or(e.Principal, "unknown")}, &ocsfName{"tenond"}

@@ -21,6 +21,8 @@ const (
 	keysName     = "keys"
 	keysMagic    = "tenon-keys/v1\n"
 	handoverLine = "tenon-handover/v1\n"
+	// handoverLines is the length of a hand-over with its signatures.
+	handoverLines = 8
 )
 
 // sealPrefix starts the text that a seal signs. It names the size at the seal
@@ -31,8 +33,8 @@ func sealPrefix(previous uint64) string {
 
 // A Checkpoint names one state of a log.
 type Checkpoint struct {
-	Size uint64
-	Root Hash
+	Size uint64 `json:"size"`
+	Root Hash   `json:"root"`
 }
 
 // body is the text of a C2SP tlog-checkpoint.
@@ -96,7 +98,6 @@ func ReadKeys(dir string) (*Keys, error) {
 
 // ParseKeys checks every hand-over in a chain of keys.
 func ParseKeys(file []byte) (*Keys, error) {
-	const handoverLines = 8
 	text, ok := strings.CutPrefix(string(file), keysMagic)
 	lines := strings.SplitAfter(text, "\n")
 	if !ok || len(lines)%handoverLines != 2 || lines[len(lines)-1] != "" {
@@ -146,10 +147,18 @@ func (k *Keys) Current() Key { return k.Chain[len(k.Chain)-1] }
 // Origin returns the log's name.
 func (k *Keys) Origin() string { return k.Chain[0].Name() }
 
+// CheckKey returns an error unless text is a log's public key.
+func CheckKey(text string) error {
+	if _, err := parseKey(text); err != nil {
+		return fmt.Errorf("%w\nhint: give the line that `tenon audit key` printed", err)
+	}
+	return nil
+}
+
 // Holds returns an error unless the chain holds the trusted key.
 func (k *Keys) Holds(trusted string) error {
-	if _, err := parseKey(trusted); err != nil {
-		return fmt.Errorf("%w\nhint: give the line that `tenon audit key` printed", err)
+	if err := CheckKey(trusted); err != nil {
+		return err
 	}
 	if !slices.ContainsFunc(k.Chain, func(key Key) bool { return key.Text == trusted }) {
 		return fmt.Errorf("signed by %s, which is neither the key given nor handed over from it", k.Current().Text)

@@ -49,3 +49,19 @@ func slotHeld(file *os.File, slot int) (bool, error) {
 	lock, err := lockByte(file, getLock, unix.F_RDLCK, 1+slot)
 	return lock.Type != unix.F_UNLCK, err
 }
+
+// Slots are numbered locks in a file of their own, which last until they are
+// released or the file is closed.
+type Slots struct{ *os.File }
+
+// Take reports whether the slot was free.
+func (s Slots) Take(slot int) (bool, error) { return holdSlot(s.File, slot) }
+
+// Held reports whether someone else has the slot.
+func (s Slots) Held(slot int) (bool, error) { return slotHeld(s.File, slot) }
+
+// Release frees a slot.
+func (s Slots) Release(slot int) error {
+	_, err := lockByte(s.File, setLock, unix.F_UNLCK, 1+slot)
+	return err
+}

@@ -55,7 +55,7 @@ func (w *Writer) recover(headValid bool) error {
 	if err != nil {
 		return err
 	}
-	w.removeDrafts()
+	removeDrafts(w.dir)
 	w.head.Boot = w.boot
 	if !headValid {
 		w.keys = nil
@@ -170,11 +170,11 @@ func (w *Writer) setAside(from, to int64) error {
 	return ReplaceFile(fmt.Sprintf("%s.dropped-%d-%d", filepath.Clean(w.dir), w.segment.start.Size, from), tail)
 }
 
-func (w *Writer) removeDrafts() {
-	entries, _ := os.ReadDir(w.dir) // the caller has just listed it
+func removeDrafts(dir string) {
+	entries, _ := os.ReadDir(dir) // the caller has just listed it
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), draftSuffix) {
-			os.Remove(filepath.Join(w.dir, entry.Name()))
+			os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
 }

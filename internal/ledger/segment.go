@@ -39,7 +39,10 @@ const (
 	secretSize    = 32
 )
 
-var errDamaged = errors.New("damaged")
+var (
+	errDamaged    = errors.New("damaged")
+	errNotSegment = errors.New("not a segment, or of a newer format")
+)
 
 func appendFrame(b []byte, kind byte, parts ...[]byte) []byte {
 	start := len(b)
@@ -102,15 +105,26 @@ func (s *segment) readHeader(first uint64) error {
 	if err != nil {
 		return err
 	}
+	if kind != frameHeader {
+		return errNotSegment
+	}
+	if err = s.parseHeader(payload); err == nil && s.start.Size != first {
+		err = errDamaged
+	}
+	s.body = frames.offset
+	return err
+}
+
+func (s *segment) parseHeader(payload []byte) (err error) {
 	const fixed = len(segmentMagic) + secretSize
-	if kind != frameHeader || len(payload) < fixed || string(payload[:len(segmentMagic)]) != segmentMagic {
-		return errors.New("not a segment, or of a newer format")
+	if len(payload) < fixed || string(payload[:len(segmentMagic)]) != segmentMagic {
+		return errNotSegment
 	}
 	start, rest, ok := cutFrontier(payload[fixed:])
-	if !ok || len(rest) > 0 || start.Size != first {
+	if !ok || len(rest) > 0 {
 		return errDamaged
 	}
-	s.start, s.body = start, frames.offset
+	s.start = start
 	s.salter, err = aes.NewCipher(payload[len(segmentMagic):fixed])
 	return err
 }

@@ -4,11 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"io"
 	"slices"
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
-	"github.com/tenon-project/tenon/internal/bundle"
 	"github.com/tenon-project/tenon/internal/export"
 	"github.com/tenon-project/tenon/internal/grants"
 )
@@ -46,7 +46,10 @@ func init() {
 	})
 }
 
-func (s *Server) readLog(ctx context.Context, _ *Call, request client.EventsRequest, send func([]audit.Event) error) (client.Empty, error) {
+func (s *Server) readLog(ctx context.Context, c *Call, request client.EventsRequest, send func([]audit.Event) error) (client.Empty, error) {
+	if request.Machine != "" {
+		return client.Empty{}, s.sendFleetEvents(ctx, c, request, false, send)
+	}
 	// Escapes in JSON make a batch up to six times its stored size.
 	const batchBytes = 128 << 10
 	log := s.options.Evidence.Log()
@@ -98,16 +101,26 @@ func (send chunkSender) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *Server) exportLog(ctx context.Context, _ *Call, request client.ExportRequest, send func([]byte) error) (client.ExportReply, error) {
+func (s *Server) exportLog(ctx context.Context, c *Call, request client.ExportRequest, send func([]byte) error) (client.ExportReply, error) {
 	out := bufio.NewWriterSize(chunkSender(send), 256<<10)
-	outcome, err := s.options.Evidence.Export(ctx, out, export.Request{
-		Scope:       bundle.Scope{Since: request.Since, Until: request.Until, Sandbox: request.Sandbox, Principal: request.Principal},
-		Checkpoints: request.Checkpoints,
-	})
+	reply, err := s.writeBundle(ctx, c, out, request)
 	if err != nil {
 		return client.ExportReply{}, err
 	}
-	return client.ExportReply(outcome), out.Flush()
+	return reply, out.Flush()
+}
+
+func (s *Server) writeBundle(ctx context.Context, c *Call, w io.Writer, request client.ExportRequest) (client.ExportReply, error) {
+	if request.Machine == "" {
+		outcome, err := s.options.Evidence.Export(ctx, w, export.RequestOf(request))
+		return client.ExportReply(outcome), err
+	}
+	mirror, err := s.mirrorFor(c)
+	if err != nil {
+		return client.ExportReply{}, err
+	}
+	reply, err := mirror.Export(ctx, w, request)
+	return reply, fleetError(err)
 }
 
 func (s *Server) rotateLogKey(context.Context, *Call, client.Empty) (client.AuditStatus, error) {

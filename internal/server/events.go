@@ -21,18 +21,26 @@ func init() {
 	})
 }
 
+type eventSeq = iter.Seq2[audit.Event, error]
+
 func (s *Server) listEvents(ctx context.Context, c *Call, req client.EventsRequest, send func([]audit.Event) error) (client.Empty, error) {
+	if req.Machine != "" {
+		return client.Empty{}, s.sendFleetEvents(ctx, c, req, false, send)
+	}
 	_ = s.options.Log.Flush() // a log that cannot be written can still be read
 	var from uint64
 	if req.From != nil {
 		from = *req.From
 	}
-	return client.Empty{}, sendEvents(ctx, c, send, func(context.Context) iter.Seq2[audit.Event, error] {
+	return client.Empty{}, sendEvents(ctx, c, send, func(context.Context) eventSeq {
 		return audit.Read(s.options.Log.Dir(), from, visibleTo(c, req.Filter))
 	})
 }
 
 func (s *Server) tailEvents(ctx context.Context, c *Call, req client.EventsRequest, send func([]audit.Event) error) (client.Empty, error) {
+	if req.Machine != "" {
+		return client.Empty{}, s.sendFleetEvents(ctx, c, req, true, send)
+	}
 	from := s.options.Log.End()
 	if req.From != nil {
 		from = *req.From
@@ -40,7 +48,7 @@ func (s *Server) tailEvents(ctx context.Context, c *Call, req client.EventsReque
 	if err := send([]audit.Event{}); err != nil {
 		return client.Empty{}, err
 	}
-	return client.Empty{}, sendEvents(ctx, c, send, func(ctx context.Context) iter.Seq2[audit.Event, error] {
+	return client.Empty{}, sendEvents(ctx, c, send, func(ctx context.Context) eventSeq {
 		return s.options.Log.Follow(ctx, from, visibleTo(c, req.Filter))
 	})
 }
@@ -60,8 +68,22 @@ const (
 	batchBytes  = 256 << 10
 )
 
-// sendEvents sends all that is ready as one batch, and never waits to fill one.
-func sendEvents(ctx context.Context, c *Call, send func([]audit.Event) error, read func(context.Context) iter.Seq2[audit.Event, error]) error {
+// sendEvents sends those that the caller may see.
+func sendEvents(ctx context.Context, c *Call, send func([]audit.Event) error, read func(context.Context) eventSeq) error {
+	return sendBatches(ctx, read, func(batch []audit.Event) error {
+		principal, err := c.Recheck()
+		if err != nil {
+			return err
+		}
+		if batch = slices.DeleteFunc(batch, func(e audit.Event) bool { return !principal.SeesEventsOf(e.Principal) }); len(batch) == 0 {
+			return nil
+		}
+		return send(batch)
+	})
+}
+
+// sendBatches sends all that is ready as one batch, and never waits to fill one.
+func sendBatches(ctx context.Context, read func(context.Context) eventSeq, send func([]audit.Event) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ready := make(chan audit.Event, batchEvents)
@@ -85,14 +107,6 @@ func sendEvents(ctx context.Context, c *Call, send func([]audit.Event) error, re
 		for len(ready) > 0 && len(batch) < batchEvents && size < batchBytes {
 			event := <-ready
 			batch, size = append(batch, event), size+bulkOf(&event)
-		}
-		principal, err := c.Recheck()
-		if err != nil {
-			return err
-		}
-		batch = slices.DeleteFunc(batch, func(e audit.Event) bool { return !principal.SeesEventsOf(e.Principal) })
-		if len(batch) == 0 {
-			continue
 		}
 		if err := send(batch); err != nil {
 			return err

@@ -1,0 +1,125 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenon-project/tenon/client"
+	"github.com/tenon-project/tenon/internal/auditlog"
+	"github.com/tenon-project/tenon/internal/config"
+	"github.com/tenon-project/tenon/internal/evidence"
+	"github.com/tenon-project/tenon/internal/fleet"
+	"github.com/tenon-project/tenon/internal/sink"
+)
+
+// A Member is a service's part in a fleet.
+type Member struct {
+	stateDir string
+	settings *config.Settings
+	logger   *slog.Logger
+
+	publisher atomic.Pointer[Publisher]
+	failure   atomic.Pointer[error] // why there is none
+}
+
+// NewMember does nothing yet. With no credential in settings, it never will.
+func NewMember(stateDir string, settings *config.Settings, logger *slog.Logger) *Member {
+	m := &Member{stateDir: stateDir, settings: settings, logger: logger}
+	m.failure.Store(new(error))
+	return m
+}
+
+// Followers returns m, if it publishes.
+func (m *Member) Followers() []evidence.Follower {
+	if m.settings.Fleet.Credential == "" {
+		return nil
+	}
+	return []evidence.Follower{m}
+}
+
+// Name implements [evidence.Follower].
+func (m *Member) Name() string { return "fleet" }
+
+// Status implements [evidence.Follower].
+func (m *Member) Status() (position uint64, failure error) {
+	if p := m.publisher.Load(); p != nil {
+		return p.Status()
+	}
+	return 0, *m.failure.Load()
+}
+
+// Run publishes log, and passes on each value that the broker offers as a policy,
+// until ctx ends.
+func (m *Member) Run(ctx context.Context, log *auditlog.Log, health func() client.Health, offer func(value []byte)) {
+	if m.Followers() == nil {
+		return
+	}
+	for ; ctx.Err() == nil; sink.Pause(ctx, 2*time.Second) {
+		if err := m.join(ctx, log, health, offer); err != nil && *m.failure.Swap(&err) == nil {
+			m.logger.Error("cannot join the fleet; events wait in the log", "error", err)
+		}
+	}
+}
+
+func (m *Member) join(ctx context.Context, log *auditlog.Log, health func() client.Health, offer func([]byte)) error {
+	settings := m.settings.Fleet
+	credential, err := readCredential(settings.Credential)
+	if err != nil {
+		return fmt.Errorf("the credential %s: %w", settings.Credential, err)
+	}
+	courier := &Courier{Inbox: fleet.NewInbox()}
+	defer courier.Close()
+	if courier.Access, err = fleet.NewAccess(credential.Name, credential.Login, settings.Brokers, settings.CAFile); err != nil {
+		return err
+	}
+	if courier.Program, err = fleet.Program(); err != nil {
+		return err
+	}
+	options := Options{
+		Credential: credential, Log: log, Line: courier, Receipts: courier.Inbox.Receipts, Health: health, Logger: m.logger,
+		BookmarkFile: filepath.Join(m.stateDir, "fleet.json"), AnchorInterval: m.settings.Audit.Interval(),
+	}
+	options.BatchInterval, options.Heartbeat = settings.Pace()
+	publisher, err := New(options)
+	if err != nil {
+		return err
+	}
+	m.publisher.Store(publisher)
+	var policies sync.WaitGroup
+	defer policies.Wait()
+	policies.Go(func() {
+		// The pause bounds the refusals that a broker can have recorded.
+		for ; ; sink.Pause(ctx, time.Second) {
+			select {
+			case value := <-courier.Inbox.Policies:
+				offer(value)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	publisher.Run(ctx)
+	return nil
+}
+
+func readCredential(path string) (fleet.Credential, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return fleet.Credential{}, errors.Unwrap(err)
+	}
+	if !info.Mode().IsRegular() || info.Mode()&0o077 != 0 {
+		return fleet.Credential{}, fmt.Errorf("it must be a file for its owner alone\nhint: chmod 600 %s", path)
+	}
+	text, err := config.ReadFile(path, uint32(os.Geteuid()))
+	if err != nil {
+		return fleet.Credential{}, err
+	}
+	return fleet.ParseCredential(text)
+}
