@@ -1,4 +1,5 @@
-// Package enforcer turns a plan into a running sandbox on Linux.
+// Package enforcer turns a plan into a running sandbox. What follows describes
+// Linux; on macOS the commands run under a profile from package seatbelt.
 //
 // [Prepare] starts the sandbox's init, which is the calling program run again
 // in new namespaces. So a program that uses this package must call

@@ -24,6 +24,9 @@ type Usage struct {
 // New fails.
 func (*Tree) New(string, policy.Limits) (*Group, error) { return nil, errors.ErrUnsupported }
 
+// Adopt fails.
+func (*Tree) Adopt(string) (*Group, error) { return nil, errors.ErrUnsupported }
+
 // Freeze fails.
 func (*Group) Freeze(bool) error { return errors.ErrUnsupported }
 
