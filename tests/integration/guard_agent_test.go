@@ -54,6 +54,8 @@ type realAgent struct {
 	shell              func(command string) model.Call
 	// prepare sets up the world, and returns the command for one conversation.
 	prepare func(w *harness.World, url string) []string
+	// trustsNoHook leaves Codex to skip hooks that its user has not reviewed.
+	trustsNoHook bool
 }
 
 var claudeCode = realAgent{
@@ -124,7 +126,10 @@ func (a realAgent) converse(t *testing.T, w *harness.World, script ...model.Call
 		w.Setenv("TMPDIR", w.Mkdir(w.Outside+"/tmp"))
 		argv := a.prepare(w, server.URL)
 		if a.name == "codex" {
-			argv = append(argv, "--sandbox=danger-full-access", "--dangerously-bypass-hook-trust")
+			argv = append(argv, "--sandbox=danger-full-access")
+			if !a.trustsNoHook {
+				argv = append(argv, "--dangerously-bypass-hook-trust")
+			}
 		}
 		result = w.Bare(argv...)
 	})
