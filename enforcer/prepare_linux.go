@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/kernel"
 	"github.com/tenon-project/tenon/namespaces"
 	"github.com/tenon-project/tenon/policy"
@@ -184,10 +185,10 @@ func holdsOpens(g policy.Guard) bool {
 	return g.Mode == policy.GuardEnforce || g.Mode == policy.GuardTaint
 }
 
-// WhyNoNamespaces tries to build an empty sandbox. It returns what forbids user
-// namespaces, or "" if they work.
-func WhyNoNamespaces(ctx context.Context) kernel.Restriction {
-	s, err := Prepare(ctx, policy.Plan{Workspace: "/"}, Options{Layers: kernel.Layers{Files: kernel.ByInit}})
+// WhyNoNamespaces tries to build an empty sandbox, for user if that is not nil.
+// It returns what forbids user namespaces, or "" if they work.
+func WhyNoNamespaces(ctx context.Context, user *account.Account) kernel.Restriction {
+	s, err := Prepare(ctx, policy.Plan{Workspace: "/"}, Options{Account: user, Layers: kernel.Layers{Files: kernel.ByInit}})
 	if refused, ok := errors.AsType[*NamespaceError](err); ok {
 		return refused.restriction
 	}

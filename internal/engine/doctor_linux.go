@@ -5,12 +5,19 @@ import (
 
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/enforcer"
+	"github.com/tenon-project/tenon/internal/account"
 	"github.com/tenon-project/tenon/internal/kernel"
 )
 
 // CheckKernel reports on each feature, after trying user namespaces for real.
 func CheckKernel(ctx context.Context, features kernel.Features) []client.Check {
-	features.UserNamespacesOff = enforcer.WhyNoNamespaces(ctx)
+	var user *account.Account
+	if features.Service {
+		// The service never maps root, and its unit withholds the CAP_SETFCAP for that.
+		const nobody = 65534
+		user = &account.Account{UID: nobody, GID: nobody}
+	}
+	features.UserNamespacesOff = enforcer.WhyNoNamespaces(ctx, user)
 	var checks []client.Check
 	for _, check := range kernel.Report(features) {
 		checks = append(checks, client.Check(check))
