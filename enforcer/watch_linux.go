@@ -41,7 +41,11 @@ func (c *setup) wantsWatch() bool {
 // Where a mount cannot be marked, as on a file system that refuses root, init
 // carries out every open instead.
 func (s *Sandbox) watch(config setup, mounts []int) error {
-	group, err := markMounts(mounts)
+	events := uint64(unix.FAN_OPEN_PERM)
+	if config.Layers.Files == kernel.ByFanotify {
+		events |= unix.FAN_ONDIR // the read guard alone has nothing to judge in a directory
+	}
+	group, err := markMounts(mounts, events)
 	if err != nil {
 		if config.Layers.Files == kernel.ByLSM && holdsOpens(config.Plan.Guard) {
 			return fmt.Errorf("the read guard cannot watch the workspace: %w\nhint: use a workspace on a local file system", err)
@@ -56,7 +60,7 @@ func (s *Sandbox) watch(config setup, mounts []int) error {
 	return s.control.signal(msgWatch, group)
 }
 
-func markMounts(mounts []int) (int, error) {
+func markMounts(mounts []int, events uint64) (int, error) {
 	if len(mounts) == 0 {
 		return 0, errors.New("init could not list its mounts")
 	}
@@ -66,8 +70,7 @@ func markMounts(mounts []int) (int, error) {
 	}
 	for _, mount := range mounts {
 		// The call takes no O_PATH descriptor, but follows a link to one.
-		err := unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_MOUNT, unix.FAN_OPEN_PERM|unix.FAN_ONDIR,
-			unix.AT_FDCWD, fmt.Sprintf("/proc/self/fd/%d", mount))
+		err := unix.FanotifyMark(group, unix.FAN_MARK_ADD|unix.FAN_MARK_MOUNT, events, unix.AT_FDCWD, fmt.Sprintf("/proc/self/fd/%d", mount))
 		if err != nil {
 			return 0, errors.Join(err, unix.Close(group))
 		}
