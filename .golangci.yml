@@ -1,6 +1,7 @@
 version: "2"
 run:
   timeout: 15m
+  build-tags: [agents, apidocs, bench, man, peers, slow, vm]
 linters:
   default: standard
   enable:

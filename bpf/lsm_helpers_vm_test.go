@@ -27,7 +27,7 @@ func kernelRunsBPFLSM(t testing.TB) bool {
 }
 
 // Loading takes seconds under emulation, so the tests share one set of programs.
-var sharedLSM = sync.OnceValues(NewLSM)
+var sharedLSM = sync.OnceValues(func() (*LSM, error) { return NewLSM() })
 
 func attachLSM(t testing.TB) *LSM {
 	t.Helper()
