@@ -87,6 +87,14 @@ func Dial(ctx context.Context, socket string) (*Client, error) {
 
 // DialWithToken connects to the service's Unix socket as a token's holder.
 func DialWithToken(ctx context.Context, socket string, credential Credential) (*Client, error) {
+	c, err := dialOnce(ctx, socket, credential)
+	if errors.Is(err, rpc.ErrClosed) { // by a run that was ending; systemd holds the socket for the next
+		return dialOnce(ctx, socket, credential)
+	}
+	return c, err
+}
+
+func dialOnce(ctx context.Context, socket string, credential Credential) (*Client, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
 	if err != nil {
 		return nil, fmt.Errorf("reach the service: %w", err)

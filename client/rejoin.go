@@ -52,38 +52,50 @@ func (c *Client) wayToRejoin() Rejoin {
 	return Timed
 }
 
-func isRestarting(err error) bool {
+// hadNoEffect reports whether a request can safely be put to the next run.
+func hadNoEffect(err error) bool {
 	refusal, ok := errors.AsType[*Error](err)
-	return ok && refusal.Code == rpc.Restarting
+	return ok && refusal.Code == rpc.Restarting || errors.Is(err, rpc.ErrUnsent)
 }
 
-// requestAgain puts a request to the service's next run, on a connection that
-// ends with c's. It tries until patience ends, and the session then lasts for ctx.
-func (c *Client) requestAgain(ctx, patience context.Context, method string, req any, files []*os.File) (opening, error) {
-	patience, giveUp := context.WithCancelCause(patience)
-	defer giveUp(nil)
-	defer context.AfterFunc(c.life, func() { giveUp(rpc.ErrClosed) })()
+// reconnect connects again, until the service's next run answers or patience
+// ends. The new connection ends with c's.
+func (c *Client) reconnect(patience context.Context) (*Client, error) {
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		select {
+		case <-c.life.Done():
+			return nil, rpc.ErrClosed
 		case <-patience.Done():
-			return opening{}, context.Cause(patience)
+			return nil, context.Cause(patience)
 		case <-time.After(pause):
 		}
 		next, err := c.redial(patience)
 		if _, refused := errors.AsType[*Error](err); refused {
-			return opening{}, err
-		} else if err != nil {
-			continue
+			return nil, err
 		}
-		o, err := next.request(ctx, method, req, files)
 		if err == nil {
 			stop := context.AfterFunc(c.life, func() { next.Close() })
 			context.AfterFunc(next.life, func() { stop() })
+			return next, nil
+		}
+	}
+}
+
+// requestAgain puts a request to the service's next run. It tries until patience
+// ends, and the session then lasts for ctx.
+func (c *Client) requestAgain(ctx, patience context.Context, method string, req any, files []*os.File) (opening, error) {
+	for {
+		next, err := c.reconnect(patience)
+		if err != nil {
+			return opening{}, err
+		}
+		o, err := next.request(ctx, method, req, files)
+		if err == nil {
 			return o, nil
 		}
 		next.Close()
 		// Any other request may have started a command before the connection went.
-		if !isRestarting(err) && (method != methodRejoin || !errors.Is(err, rpc.ErrClosed)) {
+		if !hadNoEffect(err) && (method != methodRejoin || !errors.Is(err, rpc.ErrClosed)) {
 			return opening{}, err
 		}
 	}

@@ -64,7 +64,7 @@ func (c *Client) Attach(ctx context.Context, req AttachRequest) (*Session, error
 func (c *Client) openSession(ctx context.Context, method string, req any, files []*os.File) (*Session, error) {
 	files = slices.DeleteFunc(files, func(f *os.File) bool { return f == nil })
 	o, err := c.request(ctx, method, req, files)
-	if isRestarting(err) {
+	if hadNoEffect(err) {
 		patience, cancel := context.WithTimeoutCause(ctx, absencePatience, err)
 		defer cancel()
 		o, err = c.requestAgain(ctx, patience, method, req, files)

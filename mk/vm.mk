@@ -5,7 +5,7 @@ GUEST = tests/vm/run -b -t 3600 -k $(KERNEL) $(if $(LSM),-l $(LSM))
 
 # These need two processors at once.
 VM_RACES := Swap|Fooled
-VM_KERNEL := Events|Fexit|LSM|Compulsory|Floods|Blocking|Containment
+VM_KERNEL := Events|Fexit|LSM|Compulsory|Floods|Blocking|Containment|Outage(LeavesARun|KeepsPrograms|GivesBack)
 VM_WORK := Line|Git[^C]|GitConfig|GitCannot|Files|CallsCarriedOut|FilteredSystemCalls|RunExits|EveryProcessEnds|HostLimits
 VM_CI := ^Test(Events|LSMIsWhatRefuses|LSMAgrees|LSMHoldsAList|Compulsory|ContainmentOf(Denied|Tools|Sockets))
 

@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-project/tenon/internal/desktop"
 	"github.com/tenon-project/tenon/internal/job"
 	"github.com/tenon-project/tenon/internal/plaintext"
+	"github.com/tenon-project/tenon/internal/rpc"
 )
 
 func init() { commands = append(commands, newApproveCommand) }
@@ -126,6 +127,9 @@ func watchQuestions(ctx context.Context, asJSON bool) error {
 	var known []client.Question
 	for ; ctx.Err() == nil; time.Sleep(questionPoll) {
 		open, err := everywhere{}.Questions(ctx)
+		if errors.Is(err, rpc.ErrClosed) {
+			continue // the service is restarting
+		}
 		if err != nil {
 			return err
 		}

@@ -81,9 +81,8 @@ func (b *backlog) leave(s *Session) { b.change(func() { delete(b.readers, s) }) 
 // unbound lets add neither block nor drop.
 func (b *backlog) unbound() { b.change(func() { b.unbounded = true }) }
 
-// remainder waits for the sessions of an ended backlog to leave, and returns the
-// updates that the next run needs: all, or those that a session has not read.
-func (b *backlog) remainder(patience time.Duration, all bool) []client.Update {
+// awaitReaders waits for the sessions to leave, as they do after the last update.
+func (b *backlog) awaitReaders(patience time.Duration) {
 	late := false
 	defer time.AfterFunc(patience, func() { b.change(func() { late = true }) }).Stop()
 	b.mu.Lock()
@@ -91,6 +90,13 @@ func (b *backlog) remainder(patience time.Duration, all bool) []client.Update {
 	for len(b.readers) > 0 && !late {
 		b.changed.Wait()
 	}
+}
+
+// remainder ends the sessions, and returns the updates that the next run needs:
+// all, or those that a session has not read.
+func (b *backlog) remainder(all bool) []client.Update {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	from := len(b.updates)
 	for _, next := range b.readers {
 		from = min(from, next-b.first)

@@ -5,6 +5,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,11 +39,27 @@ func (e *Engine) HandOver() {
 		sandboxes.Wait()
 		e.cleaning.Wait()
 		e.commands.Wait()
+		e.awaitSessions()
 	}()
 	select {
 	case <-done:
 	case <-time.After(handOverPatience): // the next run then takes it for a crash
 	}
+}
+
+// awaitSessions gives the clients of commands that have just ended the time to
+// hear of it, since the next run will know nothing of those.
+func (e *Engine) awaitSessions() {
+	e.mu.Lock()
+	sessions := slices.Collect(maps.Values(e.sessions))
+	e.mu.Unlock()
+	var draining sync.WaitGroup
+	for _, s := range sessions {
+		if !s.process.left.Load() {
+			draining.Go(func() { s.process.updates.awaitReaders(drainPatience) })
+		}
+	}
+	draining.Wait()
 }
 
 // Closing is closed once the engine takes no more requests.
@@ -98,7 +116,8 @@ func (p *process) leave() {
 	p.stdin.Close() // the store's copy keeps the pipe open
 	p.copying.Wait()
 	p.updates.end()
-	if backlog := p.updates.remainder(drainPatience, p.detached); len(backlog) > 0 {
+	p.updates.awaitReaders(drainPatience)
+	if backlog := p.updates.remainder(p.detached); len(backlog) > 0 {
 		if err := p.journal.note(commandNote{Backlog: backlog}); err != nil {
 			p.sandbox.engine.warn(err)
 		}

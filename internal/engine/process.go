@@ -25,6 +25,7 @@ const (
 	// StatusFailed is Tenon's own failure.
 	StatusFailed = 125
 	statusKilled = 128 + int(unix.SIGKILL)
+	statusHeld   = 128 + int(unix.SIGSTOP)
 )
 
 // A process is one command in a sandbox, and the engine's ends of its streams.
@@ -256,9 +257,11 @@ func (p *process) wait() (status enforcer.Status, err error) {
 			p.exit.Status, p.exit.Reason = status.Code, reasonFor(status.Lost)
 			break
 		}
-		if p.detached {
+		switch {
+		case p.sandbox.blockOnLoss && status.Code == statusHeld: // by the recorder, which continues it too
+		case p.detached:
 			_ = p.running.SignalGroup(unix.SIGCONT) // it has no shell to continue it
-		} else {
+		default:
 			p.copying.Go(func() { p.updates.add(client.Update{Stopped: true}) })
 		}
 	}

@@ -5,6 +5,7 @@ package engine
 import (
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tenon-project/tenon/enforcer"
@@ -20,13 +21,14 @@ const (
 )
 
 // A spare is the start of an account's next sandbox: its id, its cgroup and an
-// init with no plan. Whoever takes it out of the engine's table owns it.
+// init with no plan.
 type spare struct {
 	id       string
 	account  account.Account
 	limits   policy.Limits
 	promised bool // its id has been given out
 	expiry   *time.Timer
+	used     sync.Once
 
 	ready chan struct{} // closed once the rest is set
 	group *cgroup.Group // nil if the sandbox's cgroup can be made around init
@@ -46,7 +48,7 @@ func (e *Engine) Anticipate(id string, user account.Account, limits policy.Limit
 		return
 	}
 	s := &spare{id: id, account: user, limits: limits, ready: make(chan struct{})}
-	s.expiry = time.AfterFunc(spareLifetime, func() { e.discard(e.takeSpare(id)) })
+	s.expiry = time.AfterFunc(spareLifetime, func() { e.useSpare(id, e.discard) })
 	e.spares[id] = s
 	e.cleaning.Add(1)
 	go e.startSpare(s)
@@ -95,34 +97,43 @@ func (e *Engine) unpromised(user account.Account) *spare {
 	return nil
 }
 
-func (e *Engine) takeSpare(id string) *spare {
+// useSpare hands over a spare, unless another caller has had it. It waits for
+// that one, since a cgroup must have gone before its name is used again.
+func (e *Engine) useSpare(id string, use func(*spare)) {
 	e.mu.Lock()
 	s := e.spares[id]
-	delete(e.spares, id)
-	e.mu.Unlock()
 	if s != nil {
-		s.expiry.Stop()
-		<-s.ready
+		s.promised = true
 	}
-	return s
-}
-
-// claimSpare returns the init and cgroup that were made for s, if they fit it.
-func (s *Sandbox) claimSpare() (*enforcer.Spare, *cgroup.Group) {
-	spare := s.engine.takeSpare(s.id)
-	if spare == nil || spare.init == nil || !sameRights(spare.account, s.account) ||
-		spare.group != nil && spare.limits != s.plan.Limits || !spare.init.Fresh() {
-		s.engine.discard(spare)
-		return nil, nil
-	}
-	s.engine.cleaning.Done()
-	return spare.init, spare.group
-}
-
-func (e *Engine) discard(s *spare) {
+	e.mu.Unlock()
 	if s == nil {
 		return
 	}
+	s.used.Do(func() {
+		s.expiry.Stop()
+		<-s.ready
+		use(s)
+	})
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.spares, id)
+}
+
+// claimSpare returns the init and cgroup that were made for s, if they fit it.
+func (s *Sandbox) claimSpare() (init *enforcer.Spare, group *cgroup.Group) {
+	s.engine.useSpare(s.id, func(spare *spare) {
+		if spare.init == nil || !sameRights(spare.account, s.account) ||
+			spare.group != nil && spare.limits != s.plan.Limits || !spare.init.Fresh() {
+			s.engine.discard(spare)
+			return
+		}
+		s.engine.cleaning.Done()
+		init, group = spare.init, spare.group
+	})
+	return init, group
+}
+
+func (e *Engine) discard(s *spare) {
 	defer e.cleaning.Done()
 	if s.init != nil {
 		s.init.Discard()

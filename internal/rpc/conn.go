@@ -18,6 +18,9 @@ const streamBuffer = 64
 // ErrClosed is wrapped by the error of a call whose connection went.
 var ErrClosed = errors.New("the connection to the service was lost")
 
+// ErrUnsent is an [ErrClosed] for a call that the service cannot have had.
+var ErrUnsent = fmt.Errorf("%w", ErrClosed)
+
 // A Conn is the calling side of a connection. It is safe for concurrent use.
 type Conn struct {
 	transport Transport
@@ -174,7 +177,7 @@ func (s *Stream) request(method string, params any, files []*os.File) error {
 		return Errorf(Limited, "%s: the request is over the limit of %d MiB", method, MaxRequest>>20)
 	}
 	if err := s.conn.transport.Write(data, files); err != nil {
-		return fmt.Errorf("%w: %s", ErrClosed, err.Error())
+		return fmt.Errorf("%w: %s", ErrUnsent, err.Error())
 	}
 	return nil
 }

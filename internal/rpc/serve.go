@@ -72,9 +72,12 @@ type server struct {
 func Serve(ctx context.Context, t Transport, handle Handler, gone func()) {
 	s := &server{transport: t, handle: handle, cancels: map[string]context.CancelFunc{}}
 	defer t.Close()
-	defer context.AfterFunc(ctx, func() { t.Close() })()
+	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() {
+		t.Close() // first, so that no cancelled call looks to the peer as if it had ended
+		cancel()
+	})()
 
-	calls, cancel := context.WithCancel(ctx)
 	for {
 		data, err := t.Read()
 		if err != nil {

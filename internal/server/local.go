@@ -83,6 +83,8 @@ func (s *Server) serveLocal(ctx context.Context, conn *net.UnixConn, peers peerR
 	session := &session{address: fmt.Sprintf("uid %d", peer.UID), local: &peer, barred: err}
 	if leave, ok := s.connections.enter(session.address); ok {
 		defer leave()
+		ctx, release := s.lingering(ctx)
+		defer release()
 		s.serve(ctx, rpc.NewSocket(conn, rpc.MaxRequest), session)
 	}
 }

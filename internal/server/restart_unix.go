@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/account"
@@ -132,6 +133,28 @@ func notStarted(err error) error {
 		return rpc.Errorf(rpc.Restarting, "%v", engine.ErrRestarting)
 	}
 	return err
+}
+
+// openingTime is how long a new connection is given to put its request.
+const openingTime = time.Second
+
+// lingering returns the context of a new connection. A restart ends it only after
+// openingTime: a client that is cut off cannot tell whether its command ran,
+// but one that is told to ask the next run can.
+func (s *Server) lingering(ctx context.Context) (_ context.Context, release func()) {
+	opened := time.Now()
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		var wait time.Duration
+		if e := s.options.Engine; e != nil && errors.Is(e.Err(), engine.ErrRestarting) {
+			wait = openingTime - time.Since(opened)
+		}
+		time.AfterFunc(wait, cancel)
+	})
+	return later, func() {
+		stop()
+		cancel()
+	}
 }
 
 // afterHandOver holds back the error of a session that has been handed over

@@ -19,6 +19,7 @@ type outage = syscall.Signal
 const (
 	crash   outage = syscall.SIGKILL
 	restart outage = syscall.SIGUSR2
+	halt    outage = syscall.SIGTERM
 )
 
 // eachOutage runs test for a crash and for a restart, in a new world.
@@ -34,6 +35,15 @@ const stepper = `step() { echo "at-$1"; until [ -e "$1" ]; do sleep 0.05; done; 
 
 func countEvents(events []audit.Event, matches func(audit.Event) bool) int {
 	return len(slices.DeleteFunc(slices.Clone(events), func(e audit.Event) bool { return !matches(e) }))
+}
+
+// awaitKept waits until the store holds this many commands. One that has only
+// just begun may not outlive a crash.
+func awaitKept(t *testing.T, m *harness.Manager, commands int) {
+	t.Helper()
+	harness.Eventually(t, "the commands to be stored", func() bool {
+		return strings.Count(strings.Join(m.Stored(), " "), "command-") == commands
+	})
 }
 
 // wantOnlyPins waits until the store has nothing of any sandbox or earlier run,
@@ -52,7 +62,7 @@ func wantOnlyPins(t *testing.T, w *harness.World, m *harness.Manager) {
 	w.AsRoot().Tenon("audit", "verify", "--dir", w.LogDir()).OK()
 }
 
-func TestARunOutlivesTheServiceConfinedAndRecorded(t *testing.T) {
+func TestOutageLeavesARunConfinedAndRecorded(t *testing.T) {
 	eachOutage(t, func(t *testing.T, w *harness.World, how outage) {
 		w.Policy(fmt.Sprintf("[agents.test]\nextends = \"default\"\nnetwork = { allow = [\"svc.test\"], pin = { \"svc.test\" = %q } }\n", greeter(t)))
 		w.Decoy(".env")
@@ -63,6 +73,7 @@ func TestARunOutlivesTheServiceConfinedAndRecorded(t *testing.T) {
 			work() { echo $1 >made-$1; cat .env $1/.env `+outside+`; curl -sf http://$1.test/; `+fetchGreeting+`; }
 			step away; work away; step back; work back; exit 7`))
 		run.Expect("at-away")
+		awaitKept(t, m, 1)
 		id := listSandboxes(t, w)[0].ID
 
 		m.End(how)
@@ -96,14 +107,14 @@ func TestARunOutlivesTheServiceConfinedAndRecorded(t *testing.T) {
 		if (losses > 0) != (how == crash) {
 			t.Errorf("the log owns up to %d losses", losses)
 		}
-		if stop := w.WaitEvent(func(e audit.Event) bool { return e.Kind == audit.KindStop }); stop.Status != 7 || stop.Received == 0 {
-			t.Errorf("the stop event is %+v", stop)
+		if end := w.WaitEvent(func(e audit.Event) bool { return e.Kind == audit.KindStop }); end.Status != 7 || end.Received == 0 {
+			t.Errorf("the stop event is %+v", end)
 		}
 		wantOnlyPins(t, w, m)
 	})
 }
 
-func TestATerminalOutlivesTheService(t *testing.T) {
+func TestOutageKeepsATerminal(t *testing.T) {
 	eachOutage(t, func(t *testing.T, w *harness.World, how outage) {
 		m := w.Manage()
 		term := w.Terminal(w.Confined(nil, "env", "PS1=inner> ", "bash", "--norc", "--noediting"))
@@ -128,7 +139,7 @@ func TestATerminalOutlivesTheService(t *testing.T) {
 	})
 }
 
-func TestCommandsEndWhileTheServiceIsAway(t *testing.T) {
+func TestOutageLetsCommandsEnd(t *testing.T) {
 	w := harness.New(t, harness.Service)
 	m := w.Manage()
 	seconds := sleeperSeconds()
@@ -141,7 +152,7 @@ func TestCommandsEndWhileTheServiceIsAway(t *testing.T) {
 	signalled := start("trap 'exit 4' TERM; step never")
 	orphaned := start("echo at-once; sleep " + seconds)
 	harness.Eventually(t, "the sleeper", func() bool { return countSleepers(seconds) == 1 })
-	listSandboxes(t, w)
+	awaitKept(t, m, 3)
 
 	m.End(crash)
 	w.Write("finish", "")
@@ -167,7 +178,7 @@ func TestCommandsEndWhileTheServiceIsAway(t *testing.T) {
 	wantOnlyPins(t, w, m)
 }
 
-func TestDetachedAndJoinedSessionsOutliveTheService(t *testing.T) {
+func TestOutageKeepsAttachAndExec(t *testing.T) {
 	eachOutage(t, func(t *testing.T, w *harness.World, how outage) {
 		m := w.Manage()
 		id := strings.TrimSpace(w.RunWith([]string{"--detach"}, "env", "PS1=inner> ", "bash", "--norc", "--noediting").OK())
@@ -176,7 +187,7 @@ func TestDetachedAndJoinedSessionsOutliveTheService(t *testing.T) {
 		attached.Expect("at-away")
 		joined := w.Start(w.TenonCommand("exec", id, "sh", "-c", stepper+"step back; exit 5"))
 		joined.Expect("at-back")
-		listSandboxes(t, w)
+		awaitKept(t, m, 2)
 
 		m.End(how)
 		w.Write("away", "")
@@ -200,7 +211,7 @@ func TestDetachedAndJoinedSessionsOutliveTheService(t *testing.T) {
 	})
 }
 
-func TestGuardedActsWaitForTheService(t *testing.T) {
+func TestOutageHoldsGuardedActs(t *testing.T) {
 	eachOutage(t, func(t *testing.T, w *harness.World, how outage) {
 		w.Policy(greeterOnApproval(t) + "guard = { mode = \"enforce\" }\n")
 		w.Write("planted", plantedText)
