@@ -82,7 +82,7 @@ func printReport(w io.Writer, r *history.Report, all bool) error {
 			return []string{strconv.FormatInt(p.Runs, 10) + "×", p.Path}
 		})
 	} else {
-		fmt.Fprintln(page, "\nFiles changed and programs run are recorded only by the service.")
+		fmt.Fprintln(page, "\nFiles changed and programs run are recorded only by the service, on Linux.")
 	}
 	printSection(page, "Hosts contacted", r.Hosts, all, func(h history.Host) []string {
 		return []string{strconv.FormatInt(h.Connections, 10) + "×", h.Address, byteSize(h.Sent) + " sent", byteSize(h.Received) + " received"}

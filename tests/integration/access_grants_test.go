@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -123,6 +123,7 @@ func TestG4_TheWorkspaceIsAllowedAndStaysWhereItResolved(t *testing.T) {
 }
 
 func TestG5_TheToolSelectorHoldsForEveryDescendant(t *testing.T) {
+	needsLinux(t, "an sh that is one program")
 	w := underProfile(t, `["*"]`, `["*"]`)
 	w.Policy("[agents.narrow]\nextends = 'default'\ntools.deny = ['cat']\n")
 	beyond := []string{"id", "echo | sh -c 'sh -c id'", "env id", "cp /usr/bin/id copy && ./copy"}
@@ -146,6 +147,7 @@ func TestG5_TheToolSelectorHoldsForEveryDescendant(t *testing.T) {
 }
 
 func TestG6_NarrowingReachesRunningSandboxesAndWideningDoesNot(t *testing.T) {
+	needsLinux(t, "a tool list that narrows during a run")
 	for _, before := range []string{`["*"]`, `["sh", "cat", "id"]`} {
 		w := underProfile(t, `["build"]`, before)
 		shell := startPipedShell(t, w, "--agent", "build")

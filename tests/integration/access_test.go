@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -61,6 +61,7 @@ func wantOutput(t *testing.T, r harness.Result, code int, text string) {
 }
 
 func TestI8_APairedClientRunsAttachesAndTailsOverWSS(t *testing.T) {
+	needsLinux(t, "the kernel's events")
 	w := harness.New(t, harness.Service)
 	worker, root := w.OtherUser(), w.AsRoot()
 	serveWSS(t, w, "", "")
@@ -120,6 +121,7 @@ func TestI8_APairedClientRunsAttachesAndTailsOverWSS(t *testing.T) {
 }
 
 func TestI6_CodeInAnAdministratorsSandboxCannotActAsThem(t *testing.T) {
+	needsLinux(t, "a network namespace")
 	w := harness.New(t, harness.Service)
 	w.ServiceConfig(fmt.Sprintf(`listen.address = "127.0.0.1:0"
 users.boss = { uid = %d, permission_profiles = ["admin"] }
@@ -204,13 +206,14 @@ func TestC1_TheConfigCommands(t *testing.T) {
 func terminalEchoes(master *os.File) (echoes bool) {
 	raw, _ := master.SyscallConn()
 	_ = raw.Control(func(fd uintptr) {
-		modes, err := unix.IoctlGetTermios(int(fd), unix.TCGETS)
+		modes, err := unix.IoctlGetTermios(int(fd), getTermios)
 		echoes = err != nil || modes.Lflag&unix.ECHO != 0
 	})
 	return echoes
 }
 
 func TestI5_AGroupGivesItsRealMembersAProfile(t *testing.T) {
+	needsLinux(t, "more than 16 groups")
 	member := harness.New(t, harness.Service)
 	outsider := member.OtherUser()
 	for gid := range 100 { // more than the first read of them has room for
@@ -231,6 +234,7 @@ func TestAServiceThatDoesNotAnswerIsNeverAReasonToGoEmbedded(t *testing.T) {
 }
 
 func TestBytesThatAreNotUTF8ReachTheCommand(t *testing.T) {
+	needsLinux(t, "file names that are not UTF-8")
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		const name = "caf\xe9"
 		w.Write(name+"/"+name, "found ")

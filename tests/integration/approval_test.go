@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -96,7 +96,7 @@ func TestASandboxCannotAnswerForItself(t *testing.T) {
 		w.Policy(greeterOnApproval(t))
 		run := w.Start(w.Confined(nil, "sh", "-c", fetchGreeting))
 		q := nextQuestion(t, w)
-		approve := slices.Concat([]string{"env"}, w.Env, []string{"/run/tenon/bin/tenon", "approve", q.ID})
+		approve := []string{"sh", "-c", "exec env " + shellWords(w.Env) + " $(command -v tenon) approve " + q.ID}
 		if r := w.Tenon(append([]string{"exec", q.Sandbox}, approve...)...).Fails(); r.Code != 1 || len(openQuestions(t, w)) != 1 {
 			t.Fatalf("want tenon's refusal from %s", r)
 		}
@@ -132,6 +132,7 @@ func privateBus(t *testing.T, w *harness.World) string {
 }
 
 func TestAQuestionIsAnsweredFromTheDesktop(t *testing.T) {
+	needsLinux(t, "a D-Bus desktop")
 	const name = "org.freedesktop.Notifications"
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		if os.Getuid() == 0 {

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -70,12 +70,12 @@ func TestExecRunsInTheSameSandbox(t *testing.T) {
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		w.Decoy(".env")
 		w.Setenv("TZ", "first")
-		run := w.Start(w.Confined(nil, "sh", "-c", "echo shared >/tmp/note; echo ready; exec sleep 600"))
+		run := w.Start(w.Confined(nil, "sh", "-c", "echo shared >${TMPDIR:-/tmp}/note; echo ready; exec sleep 600"))
 		run.Expect("ready")
 		id := listSandboxes(t, w)[0].ID
 		w.Setenv("TZ", "second")
 
-		cmd := w.TenonCommand("exec", id, "--", "sh", "-c", "cat /tmp/note -; echo $TZ; cat .env || exit 3")
+		cmd := w.TenonCommand("exec", id, "--", "sh", "-c", "cat ${TMPDIR:-/tmp}/note -; echo $TZ; cat .env || exit 3")
 		cmd.Stdin = strings.NewReader("piped\n")
 		if r := w.Do(cmd); r.Code != 3 || r.Stdout != "shared\npiped\nfirst\n" {
 			t.Error(r)

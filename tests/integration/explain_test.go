@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -26,6 +26,7 @@ func greeter(t *testing.T) string {
 }
 
 func TestARunEndsWithItsRefusalsAndNotItsProbes(t *testing.T) {
+	needsLinux(t, "a private /tmp and home")
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		w.Decoy(".env")
 		w.Write("~/.profile", "")
@@ -84,7 +85,7 @@ func TestWhyWorksFromInside(t *testing.T) {
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		w.Decoy(".env")
 		r := w.Sh(`cat .env; for i in $(seq 3000); do tenon why | grep -A3 'read .*/\.env' && break; sleep 0.02; done
-			! echo >>/run/tenon/live/refusals.v1.jsonl`)
+			! echo >>${TENON_RUN:-/run/tenon}/live/refusals.v1.jsonl`)
 		if !strings.Contains(r.OK(), "@secrets") {
 			t.Error(r)
 		}
@@ -95,6 +96,7 @@ func TestWhyWorksFromInside(t *testing.T) {
 }
 
 func TestReportSaysWhatARunDid(t *testing.T) {
+	needsLinux(t, "the kernel's events")
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		w.Policy(fmt.Sprintf("[agents.test]\nextends = \"default\"\nnetwork = { allow = [\"svc.test\"], pin = { \"svc.test\" = %q } }", greeter(t)))
 		w.Decoy(".env")

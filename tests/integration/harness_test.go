@@ -4,6 +4,7 @@
 package integration
 
 import (
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,6 +13,14 @@ import (
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
+
+// needsLinux skips a test of what macOS lacks by design.
+func needsLinux(t *testing.T, what string) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skipf("needs Linux, for %s", what)
+	}
+}
 
 // Every other test leans on its control being an ordinary user's command.
 func TestControlsRunAsAnOrdinaryUser(t *testing.T) {

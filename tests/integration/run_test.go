@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -11,7 +11,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,16 +49,6 @@ func listSandboxes(t *testing.T, w *harness.World) []client.Sandbox {
 
 // sleeperSeconds returns a length of sleep by which a test knows its own processes.
 func sleeperSeconds() string { return strconv.Itoa(1_000_000 + rand.IntN(1_000_000)) }
-
-func countSleepers(seconds string) (count int) {
-	names, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, name := range names {
-		if line, _ := os.ReadFile(name); string(line) == "sleep\x00"+seconds+"\x00" {
-			count++
-		}
-	}
-	return count
-}
 
 func TestRunExitsAsItsCommandDid(t *testing.T) {
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
@@ -144,7 +133,7 @@ func TestRunForwardsSignals(t *testing.T) {
 		} {
 			// The tests may themselves run with some signals ignored.
 			cmd := w.Confined(nil, "sh", "-c", "trap 'echo caught; exit 9' "+name+"; echo ready; while :; do sleep 0.02; done")
-			p := w.Start(w.Command(append([]string{"env", "--default-signal"}, cmd.Args...)...))
+			p := w.Start(w.Command(withDefaultSignals(cmd.Args)...))
 			p.Expect("ready")
 			p.Signal(sig)
 			if r := p.Wait(); r.Code != 9 || !strings.Contains(r.Stdout, "caught") {
@@ -163,7 +152,7 @@ func TestEveryProcessEndsWithTheCommandOrTheClient(t *testing.T) {
 		} {
 			seconds := sleeperSeconds()
 			os.Remove(w.Path("end"))
-			p := w.Start(w.Confined(nil, "sh", "-c", "(setsid sleep "+seconds+" &) ; until test -e end; do sleep 0.02; done"))
+			p := w.Start(w.Confined(nil, "sh", "-c", "("+setsid+" sleep "+seconds+" &) ; until test -e end; do sleep 0.02; done"))
 			harness.Eventually(t, "the double-forked process", func() bool { return countSleepers(seconds) == 1 })
 			end(p)
 			r := p.Wait()
@@ -267,7 +256,7 @@ func TestRootNamesAnAccountForTheService(t *testing.T) {
 	if r := root.RunWith([]string{"--user", uid}, "sh", "-c", "id -u; touch made"); r.OK() != uid+"\n" {
 		t.Error(r)
 	}
-	if owner := w.Bare("stat", "-c", "%u", "made").OK(); owner != uid+"\n" {
+	if owner := strings.Fields(w.Bare("ls", "-n", "made").OK())[2]; owner != uid {
 		t.Errorf("the new file belongs to %s", owner)
 	}
 	if r := w.OtherUser().RunWith([]string{"--user", uid}, "true"); r.Code != 125 || !strings.Contains(r.Stderr, "only root") {
@@ -319,8 +308,8 @@ func TestShServesAnAgentThatStaysOutside(t *testing.T) {
 
 		w.Setenv("TENON_SANDBOX", strings.TrimSpace(w.RunWith([]string{"--detach"}, "sleep", "600").OK()))
 		defer w.Tenon("kill", listSandboxes(t, w)[0].ID)
-		w.Bare(shell, "-c", "echo kept >/tmp/note").OK()
-		if r := w.Bare(shell, "-c", "cat /tmp/note"); r.OK() != "kept\n" {
+		w.Bare(shell, "-c", "echo kept >${TMPDIR:-/tmp}/note").OK()
+		if r := w.Bare(shell, "-c", "cat ${TMPDIR:-/tmp}/note"); r.OK() != "kept\n" {
 			t.Error(r)
 		}
 	})

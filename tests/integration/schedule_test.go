@@ -1,4 +1,4 @@
-//go:build linux
+//go:build unix
 
 package integration
 
@@ -35,6 +35,7 @@ func awaitJobRun(t *testing.T, w *harness.World, kind, name string, matches func
 }
 
 func TestO5_AScheduleRunsUnderItsOwnersGrantsOfTheMoment(t *testing.T) {
+	needsLinux(t, "an sh that is one program")
 	ada := harness.New(t, harness.Service)
 	bob := ada.OtherUser()
 	roster := rosterEntry("ada", ada, "limited") + rosterEntry("bob", bob, "developer")
