@@ -154,6 +154,12 @@ func (w *witness) owns(keys *ledger.Keys) bool {
 	return w.Key == "" || keys.Holds(w.Key) == nil
 }
 
+// outlived reports whether keys were the host's at a size, and no longer are.
+func (w *witness) outlived(keys *ledger.Keys, size uint64) bool {
+	return w.keys != nil && len(keys.Chain) < len(w.keys.Chain) &&
+		bytes.HasPrefix(w.keys.File, keys.File) && size <= w.keys.Chain[len(keys.Chain)].From.Size
+}
+
 // mirror adds a report to the mirror, or returns what is wrong with the host's log.
 func (w *witness) mirror(report *fleet.Report, keys *ledger.Keys, claimed uint64, now time.Time) (*fleet.Alert, error) {
 	alert := func(state client.HostState, format string, args ...any) (*fleet.Alert, error) {
@@ -162,6 +168,8 @@ func (w *witness) mirror(report *fleet.Report, keys *ledger.Keys, claimed uint64
 	switch size := report.Checkpoint.Size; {
 	case size < claimed:
 		return alert(client.HostRollback, "its log was rolled back: it signed for %d events, and later for %d", claimed, size)
+	case w.outlived(keys, size):
+		return nil, nil // read again after a crash, which took the status with it
 	case w.keys != nil && !bytes.HasPrefix(keys.File, w.keys.File):
 		return alert(client.HostFork, "its log was rewritten: it signs with %s, though another key has taken over", keys.Current().Text)
 	}
