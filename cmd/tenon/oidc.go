@@ -116,6 +116,10 @@ func showDeviceCode(grant oidc.DeviceGrant) {
 // whether it worked. The launcher gets none of this program's streams.
 func openInBrowser(address string) {
 	fmt.Fprintf(os.Stderr, "Log in at this address, if no browser opens:\n%s\n", plaintext.Line(address))
+	go browserCommand(address).Run() //nolint:errcheck // the address is on the screen
+}
+
+func browserCommand(address string) *exec.Cmd {
 	launcher := []string{"xdg-open"}
 	switch chosen := strings.Fields(os.Getenv("BROWSER")); {
 	case len(chosen) > 0:
@@ -125,5 +129,5 @@ func openInBrowser(address string) {
 	case runtime.GOOS == "windows":
 		launcher = []string{"rundll32", "url.dll,FileProtocolHandler"}
 	}
-	go exec.Command(launcher[0], append(launcher[1:], address)...).Run() //nolint:errcheck // the address is on the screen
+	return exec.Command(launcher[0], append(launcher[1:], address)...)
 }

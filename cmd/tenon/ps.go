@@ -38,6 +38,9 @@ func newPsCommand() *cobra.Command {
 				if s.Detached {
 					state = "detached"
 				}
+				if s.Frozen {
+					state = "frozen"
+				}
 				if s.Tainted {
 					state += ",tainted"
 				}

@@ -41,9 +41,24 @@ type Tally struct {
 // NewTally returns an empty tally for a sandbox with this plan.
 func NewTally(plan *policy.Plan) *Tally { return &Tally{plan: plan, index: map[key]int{}} }
 
+// Is reports whether an event is the refusal of a sandbox's act.
+func Is(e *audit.Event) bool { return e.Verdict == audit.Deny && isAct(e.Kind) }
+
+// Of describes such an event. Of the plan it needs Home and Workspace only.
+func Of(e *audit.Event, plan *policy.Plan) client.Refusal {
+	r := client.Refusal{
+		Kind: e.Kind, Path: e.Path, Host: e.Host, Port: e.Port, Detail: e.Detail,
+		Process: e.Process, Rule: e.Rule, Count: max(e.Count, 1), Routine: isRoutine(e, plan),
+	}
+	if e.Rule == policy.PrivateAddress {
+		r.Detail = e.Target // what the name resolved to
+	}
+	return r
+}
+
 // Add counts an event if it is a refusal, and returns the act if it is new.
 func (t *Tally) Add(e *audit.Event) (first client.Refusal, isNew bool) {
-	if e.Verdict != audit.Deny || !isAct(e.Kind) {
+	if !Is(e) {
 		return first, false
 	}
 	k := key{kind: e.Kind, path: e.Path, host: e.Host, port: e.Port}
@@ -60,13 +75,7 @@ func (t *Tally) Add(e *audit.Event) (first client.Refusal, isNew bool) {
 		known.Detail, known.Routine = e.Detail, isRoutine(e, t.plan)
 		return *known, wasRoutine && !known.Routine
 	}
-	first = client.Refusal{
-		Kind: e.Kind, Path: e.Path, Host: e.Host, Port: e.Port, Detail: e.Detail,
-		Process: e.Process, Rule: e.Rule, Count: max(e.Count, 1), Routine: isRoutine(e, t.plan),
-	}
-	if e.Rule == policy.PrivateAddress {
-		first.Detail = e.Target // what the name resolved to
-	}
+	first = Of(e, t.plan)
 	c := explicit
 	if first.Routine {
 		c = routineProbe

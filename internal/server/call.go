@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,7 +78,7 @@ func (c *Call) Recheck() (*identity.Principal, error) {
 		return nil, err
 	}
 	c.principal.Store(principal)
-	if err := c.Require(c.entry.grant); err != nil {
+	if err := cmp.Or(c.session.bound.Load().pass.check(c.entry.name), c.Require(c.entry.grant)); err != nil {
 		return nil, err
 	}
 	if current.policy == nil && !c.entry.withoutPolicy {

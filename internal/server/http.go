@@ -48,6 +48,9 @@ func openRoutes() []openRoute {
 		{"POST /api/oidc/{alias}/device/poll", "Asks once for the token of `{\"device_code\"}`, and answers as in RFC 8628.", relayed((*Server).relayPoll)},
 		{"GET /oidc/login/{alias}", "Sends a browser to the provider. `?tag=` comes back with the token.", relayed((*Server).relayLogin)},
 		{"GET /oidc/callback", "Ends that login, once, on a page that hands the token over.", relayed((*Server).relayCallback)},
+		{"GET /{$}", "The web console's page.", (*Server).consolePage},
+		{"GET /console/{file...}", "Its scripts and styles.", (*Server).consoleFile},
+		{"POST /api/console", "Trades `{\"link\"}` or `{\"code\"}` from `console/open` for `{\"token\", \"principal\"}`, once. The token's provider is `console`.", (*Server).claimPass},
 	}
 }
 

@@ -121,6 +121,8 @@ func (s *Server) bind(ctx context.Context, session *session, provider, token str
 	case provider == identity.Native:
 		id, err = s.checkNative(current, session.address, token)
 		b.deadline = current.directory.TokenExpiry(id)
+	case provider == consoleProvider:
+		id, err = s.checkPass(b, token)
 	case current.providers[provider] != nil:
 		b.provider = current.providers[provider]
 		id, b.deadline, err = b.provider.Check(ctx, token)

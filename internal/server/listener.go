@@ -18,6 +18,7 @@ import (
 // web keeps the listener for WSS and HTTP in step with the settings.
 type web struct {
 	handlers sync.WaitGroup
+	passes   passes
 
 	mu      sync.Mutex      // guards what follows
 	ctx     context.Context // nil until ServeWeb

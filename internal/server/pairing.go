@@ -144,8 +144,7 @@ func (s *Server) redeem(w http.ResponseWriter, r *http.Request, session *session
 }
 
 func (s *Server) trade(address, code string) (client.Paired, error) {
-	// Base32 has no 0, 1 or 8, so those can only be misreadings.
-	key := identity.HashToken(strings.NewReplacer("-", "", " ", "", "0", "O", "1", "I", "8", "B").Replace(strings.ToUpper(strings.TrimSpace(code))))
+	key := identity.HashToken(plainCode(code))
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	o, found := s.offers[key]

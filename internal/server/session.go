@@ -41,6 +41,8 @@ type binding struct {
 	directory  *identity.Directory
 	// provider is the OpenID provider that it passed, under the settings of then.
 	provider *oidc.Provider
+	// pass is set for a browser that tenon console signed in.
+	pass *pass
 	// deadline is when the credential lapses, if it does.
 	deadline time.Time
 }
