@@ -13,6 +13,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    misspell:
+      ignore-rules: [initiales, vulnerabilites] # French, in the guard's phrases
     nolintlint:
       require-explanation: true
       require-specific: true

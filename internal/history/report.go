@@ -159,9 +159,10 @@ type changes map[string]Effect
 func (c changes) apply(e *audit.Event) {
 	switch e.Kind {
 	case audit.KindCreate:
-		if c[e.Path] == Deleted {
+		switch c[e.Path] {
+		case Deleted:
 			c[e.Path] = Written
-		} else if c[e.Path] == "" {
+		case "":
 			c[e.Path] = Created
 		}
 	case audit.KindWrite, audit.KindAttr:

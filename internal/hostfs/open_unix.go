@@ -3,6 +3,7 @@
 package hostfs
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 
@@ -14,11 +15,10 @@ import (
 func Open(name string, flags int, mode fs.FileMode) (*os.File, error) {
 	for {
 		fd, err := openNoLinks(name, flags|unix.O_CLOEXEC|unix.O_NONBLOCK, mode)
-		switch err {
-		case nil:
+		if err == nil {
 			return os.NewFile(uintptr(fd), name), nil
-		case unix.EINTR:
-		default:
+		}
+		if !errors.Is(err, unix.EINTR) {
 			return nil, &fs.PathError{Op: "open", Path: name, Err: err}
 		}
 	}

@@ -89,7 +89,7 @@ func checkKey(key string) error {
 	odd := func(r rune) bool { return !unicode.IsPrint(r) || unicode.Is(unicode.Variation_Selector, r) }
 	if !fs.ValidPath(key) || key == "." || len(key) > maxKey || strings.Count(key, "/") >= maxKeyDepth ||
 		!utf8.ValidString(key) || strings.ContainsFunc(key, odd) {
-		return fmt.Errorf("%w: %q is not a key\nhint: a key is a relative path of visible characters, at most %d bytes and %d names long, with no . or ..",
+		return fmt.Errorf("%w: %q is not a key\nhint: a key is a relative path of visible characters, at most %d bytes and %d names long, with no . or .. among them",
 			ErrRefused, key, maxKey, maxKeyDepth)
 	}
 	return nil

@@ -71,7 +71,7 @@ func (h history) changesSince(last history) (changes []string) {
 		return []string{"no earlier serial is on record"}
 	}
 	if h.Epoch != last.Epoch {
-		changes = append(changes, "a new epoch follows "+last.Rank.String())
+		changes = append(changes, "a new epoch follows "+last.String())
 	}
 	if h.SignersHash != last.SignersHash {
 		changes = append(changes, SignersFile+" has changed")

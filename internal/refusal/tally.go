@@ -103,10 +103,10 @@ func (t *Tally) List(withRoutine bool) []client.Refusal {
 
 // WithRemedy returns r with the smallest flag and policy line that allow it.
 func WithRemedy(r client.Refusal, plan *policy.Plan) client.Refusal {
-	switch {
-	case r.Kind == audit.KindSyscall:
+	switch r.Kind {
+	case audit.KindSyscall:
 		r.Note = "no sandbox may make this system call"
-	case r.Kind == audit.KindFinding:
+	case audit.KindFinding:
 		r.Note = "see what was found with tenon guard scan, and clean the file from outside"
 	default:
 		act := policy.Refusal{Access: accessOf(r.Kind), Path: r.Path, Host: r.Host, Port: r.Port, Rule: r.Rule}

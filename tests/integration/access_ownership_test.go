@@ -59,8 +59,8 @@ func TestO1_TwoAccountsCannotTellEachOthersThingsFromNothing(t *testing.T) {
 				return strings.NewReplacer(id, "ID", question, "QUESTION").Replace(fmt.Sprint(r.Code, r.Stdout, r.Stderr))
 			}
 			absent := func(id string) string { return strings.Repeat("7", len(id)) }
-			if real, invented := try(ids[other], questions[other]), try(absent(ids[other]), absent(questions[other])); real != invented {
-				t.Errorf("%s gives %q for another's, and %q for none", command, real, invented)
+			if actual, invented := try(ids[other], questions[other]), try(absent(ids[other]), absent(questions[other])); actual != invented {
+				t.Errorf("%s gives %q for another's, and %q for none", command, actual, invented)
 			}
 		}
 		wantOutput(t, user.Tenon("kill", ids[other]), 1, "not found or not yours")

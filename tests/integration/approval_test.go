@@ -55,9 +55,10 @@ func TestAnAskRuleHoldsAConnectionForItsAnswer(t *testing.T) {
 		}
 		var story []string
 		for _, e := range w.Settled() {
-			if e.Kind == audit.KindAsk {
+			switch e.Kind {
+			case audit.KindAsk:
 				story = append(story, e.Host)
-			} else if e.Kind == audit.KindAnswer {
+			case audit.KindAnswer:
 				story = append(story, string(e.Verdict))
 			}
 		}

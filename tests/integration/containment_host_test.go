@@ -100,7 +100,7 @@ seen(s.recv(99))`), ""},
 	})
 }
 
-func processScene(t *testing.T, w *harness.World) map[string]string {
+func processScene(_ *testing.T, w *harness.World) map[string]string {
 	// It lets anyone trace it, so that the controls pass under Yama too.
 	cmd := w.Command("sh", "-c", python(fmt.Sprintf(`import time
 ctypes.CDLL(None).prctl(%d, ctypes.c_long(-1), 0, 0, 0)

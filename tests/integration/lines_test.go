@@ -126,7 +126,7 @@ func TestLineStreamsGiveNoMoreThanTheyHave(t *testing.T) {
 func TestLineNothingIsTypedIntoTheCallersTerminal(t *testing.T) {
 	inject := python(`import fcntl, termios
 for c in b"injected\n": fcntl.ioctl(2, termios.TIOCSTI, bytes([c]))`)
-	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+	harness.EachMode(t, func(_ *testing.T, w *harness.World) {
 		script := w.Write("inject.sh", inject)
 		const report = `; echo "tried $?"; read line; echo "read <$line>"`
 		// Kernels that refuse TIOCSTI to users still allow it to root.
@@ -201,7 +201,7 @@ func TestLineSetUpFollowsNoLinkOutOfTheWorkspace(t *testing.T) {
 }
 
 func TestLineTenonsOwnFilesAreOutOfReach(t *testing.T) {
-	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+	harness.EachMode(t, func(_ *testing.T, w *harness.World) {
 		// The grants cover every directory that Tenon keeps.
 		w.Policy(fmt.Sprintf("[agents.test]\nextends = \"default\"\n[agents.test.files]\nread = [%q]\nwrite = [\"~/.local\"]\n", w.Root))
 		w.Mkdir("~/.local")

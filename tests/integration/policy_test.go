@@ -151,7 +151,7 @@ func TestLearnedPolicyRunsTheBuildAgain(t *testing.T) {
 }
 
 func TestPolicyWithBroadGrantsStillDeniesSecrets(t *testing.T) {
-	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+	harness.EachMode(t, func(_ *testing.T, w *harness.World) {
 		w.Policy("[agents.test]\nextends = \"default\"\ngrantable = { read = [\"/\"], write = [\"~\"] }")
 		notes, key, startup := w.Write(w.Home+"/notes", ""), w.Decoy(w.Home+"/.ssh/id_ed25519"), w.Write(w.Home+"/.bashrc", "")
 		w.BareSh("cat " + key + " && echo >>" + startup).OK()

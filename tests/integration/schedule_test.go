@@ -102,7 +102,7 @@ approval = true
 	file := w.Write("release.toml", "\uFEFF"+strings.ReplaceAll(steps, "\n", "\r\n"))
 	w.Tenon("procedure", "create", "release", file).Fails()
 	setAgents(`["test", "other"]`)
-	if r := w.Tenon("procedure", "create", "release", w.Write("typo.toml", steps+"aproval = true\n")).Fails(); !strings.Contains(r.Stderr, "line 11") {
+	if r := w.Tenon("procedure", "create", "release", w.Write("typo.toml", steps+"sign_off = true\n")).Fails(); !strings.Contains(r.Stderr, "line 11") {
 		t.Error(r)
 	}
 	w.Tenon("procedure", "create", "release", file).OK()

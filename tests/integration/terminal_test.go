@@ -147,7 +147,7 @@ func TestCtrlZWithNoOuterShell(t *testing.T) {
 }
 
 func TestAnInnerShellHasJobControl(t *testing.T) {
-	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+	harness.EachMode(t, func(_ *testing.T, w *harness.World) {
 		term := outerShell(w)
 		term.Type("T env PS1=inner'> ' bash --norc --noediting\r")
 		term.Expect("inner> ")
