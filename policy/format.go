@@ -23,7 +23,7 @@ type document struct {
 
 // settingTables names the tables of tenond.toml that a policy may hold.
 func settingTables() []string {
-	return []string{"approvers", "audit", "groups", "listen", "oidc", "permission_profiles", "run_as", "sandboxes", "security", "tokens", "users"}
+	return []string{"approvers", "audit", "fleet", "groups", "listen", "oidc", "permission_profiles", "run_as", "sandboxes", "security", "tokens", "users"}
 }
 
 const (

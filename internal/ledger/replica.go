@@ -155,7 +155,7 @@ func (r *Replica) storeKeys(keys *Keys, size uint64) error {
 }
 
 // Append adds what is new in an extract, if the seals prove that it extends the
-// copy. Keys must extend the copy's own. An empty copy starts at any segment.
+// copy. Keys must extend those last pinned. An empty copy starts at any segment.
 // Vet, unless nil, may refuse a record. Append does not wait for the disk.
 func (r *Replica) Append(keys *Keys, x Extract, vet func(rec []byte) error) error {
 	x, err := r.newPartOf(x)

@@ -93,6 +93,7 @@ func twoExtracts(t testing.TB) (keys *ledger.Keys, extracts [2]ledger.Extract) {
 func TestAReplicaRefusesAnyChangedByte(t *testing.T) {
 	keys, extracts := twoExtracts(t)
 	replica := must(ledger.OpenReplica(filepath.Join(t.TempDir(), "copy")))
+	audittest.Must(t, replica.Pin(keys))
 	for _, x := range extracts {
 		for _, field := range [][]byte{x.Header, x.Stretches[0].Records, x.Stretches[0].Seal[:]} {
 			for i := range field {
@@ -119,6 +120,7 @@ func FuzzReplicaAppend(f *testing.F) {
 		audittest.Must(t, os.RemoveAll(dir))
 		replica, stretch := must(ledger.OpenReplica(dir)), ledger.Stretch{Records: records}
 		copy(stretch.Seal[:], seal)
+		audittest.Must(t, replica.Pin(keys))
 		err := replica.Append(keys, ledger.Extract{From: from, Header: header, Stretches: []ledger.Stretch{stretch}}, nil)
 		if err == nil && len(audittest.Events(t, dir, audit.Filter{})) != 2 {
 			t.Error("the copy took events that the key never signed")
