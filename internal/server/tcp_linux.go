@@ -35,6 +35,12 @@ type (
 // destination, if that socket is on this machine.
 func tcpOwner(source, destination netip.AddrPort) (uid uint32, local bool, err error) {
 	reply, err := diagnose(source, destination)
+	if errors.Is(err, unix.ENOENT) {
+		// A kernel that cannot look says the same, so ask for the end that must be here.
+		if _, err := diagnose(destination, source); err != nil {
+			return 0, false, fmt.Errorf("cannot tell whether the peer is a sandbox: %w\nhint: the kernel needs its module tcp_diag", err)
+		}
+	}
 	switch {
 	case errors.Is(err, unix.ENOENT) && !source.Addr().IsLoopback():
 		return 0, false, nil
