@@ -41,7 +41,11 @@ func joinInstalled(t testing.TB, mode Mode) uint64 {
 		listed, err := exec.Command(Program(t, "tenon"), "ps", "--json").Output()
 		return err == nil && !strings.Contains(string(listed), `"id"`)
 	})
-	t.Cleanup(func() { os.Remove("/etc/tenon/tenond.toml") })
+	t.Cleanup(func() {
+		if os.Remove("/etc/tenon/tenond.toml") == nil {
+			must(t, exec.Command("systemctl", "restart", "tenond.service").Run())
+		}
+	})
 	for event, err := range audit.Read("/var/lib/tenon/audit", installedLogEnd, audit.Filter{}) {
 		must(t, err)
 		installedLogEnd = event.Position + 1

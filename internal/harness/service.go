@@ -62,6 +62,9 @@ func (w *World) Policy(text string) {
 // ServiceConfig writes tenond.toml, and restarts a running service.
 func (w *World) ServiceConfig(text string) {
 	w.t.Helper()
+	if installed() {
+		w.Service() // it runs whether or not this test has asked for it
+	}
 	w.writeConfig("tenond.toml", text)
 	w.restartService()
 }
