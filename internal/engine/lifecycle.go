@@ -173,7 +173,7 @@ func (s *Sandbox) confine(ctx context.Context, req Request, layers kernel.Layers
 func (s *Sandbox) hooks(layers kernel.Layers, approved []string) enforcer.Options {
 	options := enforcer.Options{ID: s.id, Layers: layers, Refused: s.recordRefusal, Record: s.Record, Found: s.newReadGuard(approved).settle}
 	if layers.Events != kernel.ByInit {
-		options.Refused = s.reasons.add
+		options.Refused = s.noteReason
 	}
 	return options
 }
@@ -301,6 +301,11 @@ func (s *Sandbox) stop(status enforcer.Status) {
 	if err := parts.Wait(); err != nil {
 		s.Record(audit.Event{Kind: audit.KindLoss, Verdict: audit.Deny, Detail: "the last events may be missing: " + err.Error()})
 	}
+
+	if s.confined != nil {
+		s.confined.SyncRefusals()
+	}
+	s.recordUnclaimed(s.reasons.drain())
 
 	exit := &s.first.exit
 	if s.collect != nil {

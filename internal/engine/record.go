@@ -4,13 +4,10 @@ package engine
 
 import (
 	"encoding/json"
-	"slices"
-	"sync"
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/enforcer"
 	"github.com/tenon-project/tenon/internal/observe"
-	"github.com/tenon-project/tenon/internal/refusal"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -65,59 +62,17 @@ func (s *Sandbox) recordKernel(seen []observe.Event) {
 	s.Record(events...)
 }
 
-// maxExplanations bounds those that wait for their events. Some never get
-// one, since the kernel folds repeats.
-const maxExplanations = 1024
+// noteReason keeps init's account of a refusal for the kernel's event.
+func (s *Sandbox) noteReason(r enforcer.Refusal) { s.recordUnclaimed(s.reasons.add(r)) }
 
-// explanations holds init's latest refusals, oldest first.
-type explanations struct {
-	mu      sync.Mutex
-	entries []explanation
-}
-
-type explanation struct {
-	enforcer.Refusal
-	used bool
-}
-
-func (x *explanations) add(r enforcer.Refusal) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if slices.ContainsFunc(x.entries, func(known explanation) bool { return known.Refusal == r }) {
-		return
-	}
-	if len(x.entries) == maxExplanations {
-		x.entries = x.entries[1:]
-	}
-	x.entries = append(x.entries, explanation{Refusal: r})
-}
-
-// explain gives a refused call its true path and rule, if init refused it.
-func (x *explanations) explain(e *observe.Event) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	var best *explanation
-	for i := range x.entries {
-		known := &x.entries[i]
-		// fanotify cannot tell what was asked for.
-		sameCall := known.Asked != "" && known.Asked == e.Asked
-		if known.Thread != e.Thread || known.Asked != "" && !sameCall {
-			continue
-		}
-		if known.Path == e.Path {
-			best = known
-			break
-		}
-		plausible := sameCall || e.Rule == refusal.Unexplained && e.Detail != refusal.LookUp && !known.used
-		if plausible && (best == nil || best.used) {
-			best = known
-		}
-	}
-	if best != nil {
-		best.used, e.Path, e.Rule = true, best.Path, best.Rule
-		if best.Target != "" {
-			e.Target = best.Target
-		}
+// recordUnclaimed records the refusals that no event of the kernel's told of,
+// as when a thread rewrites the name that it asked for.
+func (s *Sandbox) recordUnclaimed(refusals []enforcer.Refusal) {
+	for _, r := range refusals {
+		s.Record(audit.Event{
+			Kind: r.Kind, Verdict: audit.Deny, Rule: r.Rule,
+			Process: r.Process, Path: r.Path, Target: r.Target, Detail: "recorded late",
+		})
 	}
 }
 

@@ -120,12 +120,15 @@ func swapDuringOpens(t *testing.T, w *harness.World) {
 		})
 	}
 
-	raceFree, refusals := layersOf(t, w).Events == kernel.ByFexit, 0
+	layers, refusals := layersOf(t, w), 0
+	raceFree := layers.Events == kernel.ByFexit
+	// An open that init refuses reaches no security hook, so fexit has no record of it.
+	sawRefusals := raceFree && layers.Files != kernel.ByInit
 	for _, event := range w.Settled() {
 		switch {
 		case event.Path == decoy && event.Verdict == audit.Deny:
 			refusals++
-		case raceFree && (event.Path == decoy || event.Path == public && event.Verdict == audit.Deny):
+		case raceFree && event.Path == decoy, sawRefusals && event.Path == public && event.Verdict == audit.Deny:
 			t.Fatalf("the log names the wrong file: %+v", event)
 		}
 	}

@@ -1,0 +1,108 @@
+//go:build linux || darwin
+
+package engine
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tenon-project/tenon/enforcer"
+	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/refusal"
+)
+
+// maxExplanations bounds those that wait for their events. Some never get
+// one, since the kernel folds repeats.
+const maxExplanations = 1024
+
+// overtaking is how far another thread's event may get ahead of a refused call's.
+const overtaking = time.Second
+
+// explanations holds init's latest refusals, oldest first.
+type explanations struct {
+	mu      sync.Mutex
+	entries []explanation
+	// read is the time of the newest event that asked for one.
+	read time.Time
+}
+
+type explanation struct {
+	enforcer.Refusal
+	// used says that this entry explained an event, and told that one of its file did.
+	used, told bool
+	added      time.Time
+}
+
+// add returns the refusal that r displaces, if no event has told of it.
+func (x *explanations) add(r enforcer.Refusal) (unclaimed []enforcer.Refusal) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if slices.ContainsFunc(x.entries, func(known explanation) bool { return known.Refusal == r }) {
+		return nil
+	}
+	if len(x.entries) == maxExplanations {
+		mayYetCome := !x.entries[0].added.Before(x.read.Add(-overtaking))
+		if unclaimed = x.dropOldest(); mayYetCome {
+			unclaimed = nil
+		}
+	}
+	x.entries = append(x.entries, explanation{Refusal: r, added: time.Now()})
+	return unclaimed
+}
+
+// drain returns every refusal that no event has told of.
+func (x *explanations) drain() (unclaimed []enforcer.Refusal) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for len(x.entries) > 0 {
+		unclaimed = append(unclaimed, x.dropOldest()...)
+	}
+	return unclaimed
+}
+
+// dropOldest leaves a file that was refused more than once to its last entry.
+func (x *explanations) dropOldest() (unclaimed []enforcer.Refusal) {
+	oldest := x.entries[0]
+	x.entries = x.entries[1:]
+	for i := range x.entries {
+		if later := &x.entries[i]; later.Kind == oldest.Kind && later.Path == oldest.Path {
+			later.told = later.told || oldest.told
+			return nil
+		}
+	}
+	if oldest.told {
+		return nil
+	}
+	return []enforcer.Refusal{oldest.Refusal}
+}
+
+// explain gives a refused call its true path and rule, if init refused it.
+func (x *explanations) explain(e *observe.Event) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.read = e.Time
+	var best *explanation
+	for i := range x.entries {
+		known := &x.entries[i]
+		// fanotify cannot tell what was asked for.
+		sameCall := known.Asked != "" && known.Asked == e.Asked
+		if known.Thread != e.Thread || known.Asked != "" && !sameCall {
+			continue
+		}
+		if known.Path == e.Path {
+			best = known
+			break
+		}
+		plausible := sameCall || e.Rule == refusal.Unexplained && e.Detail != refusal.LookUp && !known.used
+		if plausible && (best == nil || best.used) {
+			best = known
+		}
+	}
+	if best != nil {
+		best.used, best.told, e.Path, e.Rule = true, true, best.Path, best.Rule
+		if best.Target != "" {
+			e.Target = best.Target
+		}
+	}
+}

@@ -1,0 +1,52 @@
+//go:build linux || darwin
+
+package engine
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/enforcer"
+	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/refusal"
+)
+
+func refusedRead(thread int, name string) enforcer.Refusal {
+	return enforcer.Refusal{Kind: audit.KindRead, Thread: thread, Asked: name, Path: "/work/" + name, Rule: "files.deny"}
+}
+
+func TestARefusalThatNoEventClaimsIsKept(t *testing.T) {
+	var x explanations
+	hidden := refusedRead(2, "key")
+	for _, r := range []enforcer.Refusal{refusedRead(2, ".env"), refusedRead(3, ".env"), hidden} {
+		x.add(r)
+	}
+	// The second thread's event was folded, and "key" was rewritten as "map".
+	for name, want := range map[string]string{".env": "files.deny", "map": refusal.Unexplained} {
+		e := observe.Event{Thread: 2, Asked: name, Event: audit.Event{Kind: audit.KindRead, Path: "/work/" + name, Rule: refusal.Unexplained}}
+		if x.explain(&e); e.Rule != want {
+			t.Errorf("%s has the rule %q", name, e.Rule)
+		}
+	}
+	if got := x.drain(); !slices.Equal(got, []enforcer.Refusal{hidden}) {
+		t.Errorf("unclaimed: %v", got)
+	}
+}
+
+func TestADisplacedRefusalIsKeptOnceItsEventIsOverdue(t *testing.T) {
+	hidden := refusedRead(2, "key")
+	for readerAhead, want := range map[time.Duration][]enforcer.Refusal{time.Hour: {hidden}, -time.Hour: nil} {
+		var x explanations
+		displaced := x.add(hidden)
+		x.explain(&observe.Event{Thread: 3, Event: audit.Event{Time: time.Now().Add(readerAhead)}})
+		for i := range maxExplanations {
+			displaced = append(displaced, x.add(refusedRead(2, strconv.Itoa(i)))...)
+		}
+		if !slices.Equal(displaced, want) {
+			t.Errorf("with the reader %v ahead, displaced: %v", readerAhead, displaced)
+		}
+	}
+}
