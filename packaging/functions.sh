@@ -23,6 +23,6 @@ say_what_is_next() {
 	echo "Tenon refuses every run until it has a signed policy.
 Install your organisation's policy package, or make a policy:
   tenon policy init
-  tenon policy sign --key ~/.ssh/id_ed25519
+  tenon policy sign --key YOUR_SSH_KEY
   sudo tenon policy install --signers allowed_signers"
 }
