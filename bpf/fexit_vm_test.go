@@ -4,7 +4,9 @@ package bpf
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path"
 	"runtime"
@@ -90,15 +92,25 @@ func swapDescriptor(rounds int) {
 	decoy := mustGet(unix.Open("decoy", unix.O_CREAT|unix.O_RDWR, 0o644))
 	next := mustGet(unix.Dup(decoy))
 	unix.Close(next)
+	var round atomic.Int64
 	go func() {
 		runtime.LockOSThread()
-		for {
-			_ = unix.Dup3(decoy, next, 0) // EBUSY while the open is under way
+		for last := int64(0); ; {
+			if round.Load() == last {
+				continue
+			}
+			// A swap that comes before the open has reserved the number only moves it.
+			for range rand.IntN(1 << rand.IntN(15)) {
+				last = round.Load()
+			}
+			for errors.Is(unix.Dup3(decoy, next, 0), unix.EBUSY) { //nolint:revive // until the open has installed it
+			}
 		}
 	}()
 	marked(func() {
 		for range rounds {
 			unix.Close(next)
+			round.Add(1)
 			if fd := mustGet(unix.Open("real", unix.O_RDONLY, 0)); fd != next {
 				unix.Close(fd)
 			}
