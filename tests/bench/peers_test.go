@@ -40,13 +40,18 @@ func (b *bench) bare(name string, argv ...string) contender {
 	return contender{name, timed(b.t, func() *exec.Cmd { return b.embedded.Command(argv...) })}
 }
 
+func (b *bench) worlds() []*harness.World {
+	if b.service == nil {
+		return []*harness.World{b.embedded}
+	}
+	return []*harness.World{b.service, b.embedded}
+}
+
 func (b *bench) tenon(suffix string, argv ...string) []contender {
 	var contenders []contender
-	for _, w := range []*harness.World{b.service, b.embedded} {
-		if w != nil {
-			at := w.For(b.t) // keeps today's workspace
-			contenders = append(contenders, contender{"tenon, " + string(w.Mode) + suffix, timed(b.t, func() *exec.Cmd { return at.Confined(nil, argv...) })})
-		}
+	for _, w := range b.worlds() {
+		at := w.For(b.t) // keeps today's workspace
+		contenders = append(contenders, contender{"tenon, " + string(w.Mode) + suffix, timed(b.t, func() *exec.Cmd { return at.Confined(nil, argv...) })})
 	}
 	return contenders
 }
@@ -80,20 +85,32 @@ func (b *bench) bubblewrap(argv ...string) contender {
 	return b.bare("bwrap --unshare-all", slices.Concat(args, []string{"--chdir", w.Workspace}, argv)...)
 }
 
+// installed says so if a peer is missing.
+func (b *bench) installed(name, program string) bool {
+	found := b.embedded.BareSh("command -v "+program).Code == 0
+	if !found {
+		fmt.Println(name, "is left out: it is not installed")
+	}
+	return found
+}
+
+// sandboxRuntime returns the words that precede a command. Hosts are quoted, with commas between.
+func (b *bench) sandboxRuntime(hosts string) []string {
+	settings := b.embedded.Write(b.embedded.Outside+"/srt.json", `{"network":{"allowedDomains":[`+hosts+`],"deniedDomains":[]},
+		"filesystem":{"denyRead":["~/.ssh",".env"],"allowWrite":["."],"denyWrite":[]}}`)
+	return []string{"srt", "--settings", settings, "--"}
+}
+
 // heavyPeers are the agents' own sandboxes, with the workspace writable and no network.
 func (b *bench) heavyPeers(argv ...string) []contender {
-	settings := b.embedded.Write(b.embedded.Outside+"/srt.json", `{"network":{"allowedDomains":[],"deniedDomains":[]},
-		"filesystem":{"denyRead":["~/.ssh",".env"],"allowWrite":["."],"denyWrite":[]}}`)
 	var contenders []contender
 	for name, prefix := range map[string][]string{
-		"sandbox-runtime": {"srt", "--settings", settings},
+		"sandbox-runtime": b.sandboxRuntime(""),
 		"codex sandbox":   {"codex", "sandbox", "-c", `sandbox_mode="workspace-write"`, "--"},
 	} {
-		if b.embedded.BareSh("command -v "+prefix[0]).Code != 0 {
-			fmt.Println(name, "is left out: it is not installed")
-			continue
+		if b.installed(name, prefix[0]) {
+			contenders = append(contenders, b.bare(name, append(prefix, argv...)...))
 		}
-		contenders = append(contenders, b.bare(name, append(prefix, argv...)...))
 	}
 	return contenders
 }
