@@ -58,7 +58,8 @@ func misnamed(t *testing.T, r *Recorder, what string, rounds int) (wrong int) {
 		if len(matching(events, audit.KindRead, c.dir+"/real")) == 0 {
 			t.Fatal("no open was recorded")
 		}
-		return len(matching(events, audit.KindWrite, c.dir+"/decoy"))
+		// The decoy's descriptor is the one that made it, so each record of it is a creation. One is true.
+		return len(matching(events, audit.KindCreate, c.dir+"/decoy")) - 1
 	}
 	truncations := matching(events, audit.KindWrite, c.dir)
 	if len(truncations) != rounds {
