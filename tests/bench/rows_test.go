@@ -23,7 +23,8 @@ const settle = 30 * time.Millisecond
 
 func TestMeasureStartUp(t *testing.T) {
 	b := newBench(t)
-	compare("true", 200, settle, slices.Concat([]contender{b.bubblewrap("true")}, b.tenon("", "true"), []contender{b.bare("bare", "true")}))
+	compare("true", 200, settle, slices.Concat([]contender{b.bubblewrap("true")}, b.tenon("", "true"),
+		[]contender{b.bare("tenon --version", harness.Program(t, "tenon"), "--version"), b.bare("bare", "true")}))
 }
 
 func TestMeasureHeavyPeers(t *testing.T) {
@@ -66,6 +67,15 @@ func TestMeasureFileWork(t *testing.T) {
 	b.largeTree()
 	b.work("git status on Go's source", 15, "git status -s")
 	b.work("rg on Go's source", 15, "rg -c 'func TestMain' . >/dev/null")
+}
+
+// TestMeasureRecording searches a tree in which nothing is denied, so that the
+// service records each open and init judges none.
+func TestMeasureRecording(t *testing.T) {
+	testenv.Program(t, "rg")
+	b := newBench(t)
+	source := strings.TrimSpace(b.embedded.Bare("go", "env", "GOROOT").OK()) + "/src"
+	b.work("rg on Go's source, outside the workspace", 15, "rg -c 'func TestMain' "+source+" >/dev/null")
 }
 
 const coldBuild = `rm -rf cache && GOCACHE=$PWD/cache CGO_ENABLED=0 go build encoding/json`
