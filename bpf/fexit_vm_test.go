@@ -104,7 +104,7 @@ func swapDescriptor(rounds int) {
 			for range rand.IntN(1 << rand.IntN(15)) {
 				last = round.Load()
 			}
-			for errors.Is(unix.Dup3(decoy, next, 0), unix.EBUSY) { //nolint:revive // until the open has installed it
+			for errors.Is(unix.Dup3(decoy, next, 0), unix.EBUSY) { // until the open has installed it
 			}
 		}
 	}()
