@@ -19,7 +19,6 @@ const (
 	rulePrivate    = "private"
 	ruleInherited  = "inherited"
 	ruleException  = "exception to "
-	ruleCrossing   = "different mounts"
 	ruleSystemCall = "system call not allowed"
 	ruleLoopback   = "loopback"
 	ruleNoRoute    = "no direct network"
@@ -188,7 +187,7 @@ func (j *judge) refusedBy(e *audit.Event, op eventsOp, errno unix.Errno) string 
 		}
 		return policy.ReadOnly
 	case unix.EXDEV:
-		return ruleCrossing
+		return refusal.Crossing
 	case unix.EBUSY, unix.ECONNREFUSED:
 		return ""
 	}

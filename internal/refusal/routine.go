@@ -12,6 +12,9 @@ import (
 // Unexplained is the rule of a refusal that the plan had no part in.
 const Unexplained = "file permissions"
 
+// Crossing is the rule of a rename or link between mounts. Programs then copy.
+const Crossing = "different mounts"
+
 // systemProbes are where libraries look for services and hardware that they
 // can do without.
 var systemProbes = []string{
@@ -41,7 +44,7 @@ var projectMarkers = []string{
 // asked to do, and carry on when it fails.
 func isRoutine(e *audit.Event, plan *policy.Plan) bool {
 	switch {
-	case e.Rule == Unexplained:
+	case e.Rule == Unexplained, e.Rule == Crossing:
 		return true
 	case e.Kind == audit.KindSyscall:
 		return strings.HasPrefix(e.Detail, "io_uring") || strings.HasPrefix(e.Detail, "clone3")

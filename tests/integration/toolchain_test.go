@@ -69,6 +69,13 @@ func TestMakeWithGCC(t *testing.T) {
 	})
 }
 
+// Build tools make their output in /tmp and move it, which here takes a copy.
+func TestAMoveOutOfTmpDrawsNoNotice(t *testing.T) {
+	harness.EachMode(t, func(t *testing.T, w *harness.World) {
+		sameAsBare(t, w, nil, `made=$(mktemp); echo 42 >"$made"; mv "$made" answer; cat answer`, "42\n")
+	})
+}
+
 func TestCargoBuild(t *testing.T) {
 	harness.EachMode(t, func(t *testing.T, w *harness.World) {
 		needPrograms(t, w, "cargo", "rustc")
