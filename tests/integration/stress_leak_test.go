@@ -149,13 +149,15 @@ func TestStressLeavesNothingBehindInTheService(t *testing.T) {
 	})
 	memoryBefore := memory()
 
-	control := w.Start(w.Confined(nil, "sleep", seconds))
-	harness.Eventually(t, "a running sandbox to show in the counts", func() bool {
+	// Two, since the first takes over the cgroup that the service holds ready.
+	first, second := w.Start(w.Confined(nil, "sleep", seconds)), w.Start(w.Confined(nil, "sleep", seconds))
+	harness.Eventually(t, "running sandboxes to show in the counts", func() bool {
 		now := holdings(w, cgroups)
-		return countSleepers(seconds) == 1 && now["cgroups"] > 0 && now["map entries"] > before["map entries"] &&
-			now["descriptors"] > before["descriptors"]
+		return countSleepers(seconds) == 2 && now["cgroups"] > before["cgroups"] &&
+			now["map entries"] > before["map entries"] && now["descriptors"] > before["descriptors"]
 	})
-	control.Signal(9)
+	first.Signal(9)
+	second.Signal(9)
 
 	churn(t, w, *stressSandboxes, seconds)
 	harness.Eventually(t, "every sandbox to end", idle)
