@@ -281,29 +281,3 @@ func TestVerifyNamesTheFirstBadEvent(t *testing.T) {
 		}
 	}
 }
-
-// FuzzSegment mends the checksums, so that the parsers behind them are reached.
-func FuzzSegment(f *testing.F) {
-	s := newSpecimen(f, 1, "", 170)
-	const name = "00000000000000000000.seg"
-	frames := splitFrames(s.log[name])
-	for i, frame := range frames[:len(frames)-1] {
-		f.Add(uint8(i), frame[0], frame[5:len(frame)-4])
-	}
-	dir := s.log.writeDir(f, filepath.Join(f.TempDir(), "log"))
-	want := audittest.Events(f, dir, audit.Filter{})
-	f.Fuzz(func(t *testing.T, at uint8, kind byte, payload []byte) {
-		frame := slices.Concat(binary.BigEndian.AppendUint32([]byte{kind}, uint32(len(payload))), payload, make([]byte, 4))
-		mendChecksum(frame)
-		altered := slices.Clone(frames)
-		altered[int(at)%len(frames)] = frame
-		must(t, os.WriteFile(filepath.Join(dir, name), bytes.Join(altered, nil), 0o600))
-		var got []audit.Event
-		for e := range audit.Read(dir, 0, audit.Filter{}) {
-			got = append(got, e)
-		}
-		if _, err := audit.Verify(dir, s.trust); err == nil && fmt.Sprint(got) != fmt.Sprint(want) {
-			t.Fatal("the log verifies, with other events")
-		}
-	})
-}

@@ -13,9 +13,10 @@ SANDBOXES ?= 20000
 stress:
 	$(GO) test -trimpath -count 1 -timeout 1h -v -run TestStress ./tests/integration -sandboxes $(SANDBOXES)
 
-# Runs every fuzz target in turn.
+# Each fuzz target takes one core, so -j runs as many at once. Shrinking a new
+# input would otherwise take up to a minute of the target's time.
 FUZZTIME ?= 10m
-fuzz:
-	@git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
-		$(GO) test -trimpath -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; \
-	done
+fuzz: $(shell git grep -hoP '(?<=^func )Fuzz\w+' -- '*_test.go' 2>/dev/null)
+Fuzz%:
+	$(GO) test -trimpath -run '^$$' -fuzz '^$@$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 2s -parallel 1 \
+		./$(dir $(shell git grep -l '^func $@(' -- '*_test.go'))

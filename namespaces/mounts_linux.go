@@ -23,9 +23,13 @@ func Mounts() ([]Mount, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseMounts(string(table))
+}
+
+func parseMounts(table string) ([]Mount, error) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	var mounts []Mount
-	for line := range strings.Lines(string(table)) {
+	for line := range strings.Lines(table) {
 		fields := append(strings.SplitN(line, " ", 6), "", "", "", "")
 		majorText, minorText, _ := strings.Cut(fields[2], ":")
 		id, idErr := strconv.ParseUint(fields[0], 10, 64)

@@ -37,3 +37,17 @@ func TestBadAuditSettings(t *testing.T) {
 		}
 	}
 }
+
+func FuzzAuditLimits(f *testing.F) {
+	f.Add("365d", "1.5 GiB")
+	f.Add("1h30m", "500MB")
+	f.Fuzz(func(t *testing.T, age, size string) {
+		// Zero is no limit, which only an empty setting may ask for.
+		if span, err := parseSpan(age); err == nil && span < time.Second && strings.Trim(age, " ") != "" {
+			t.Errorf("%q is %v", age, span)
+		}
+		if count, err := parseLogSize(size); err == nil && count < 1e6 && size != "" {
+			t.Errorf("%q is %d bytes", size, count)
+		}
+	})
+}

@@ -238,3 +238,14 @@ func TestTheFileIsTrustedOnlyIfOthersCannotWriteIt(t *testing.T) {
 		wantError(t, err, "chmod go-w "+loose)
 	}
 }
+
+func FuzzEnvironment(f *testing.F) {
+	f.Add("LISTEN__ADDRESS=127.0.0.1:9443", "USERS__BOB__UID=5")
+	f.Add("users__ada={uid=2}", "AUDIT__MAX_AGE=3d")
+	f.Fuzz(func(t *testing.T, first, second string) {
+		c, err := Load(Sources{File: []byte(handWritten), Env: []string{envPrefix + first, envPrefix + second}})
+		if err == nil && string(c.File()) != handWritten {
+			t.Errorf("the environment reached the file:\n%s", c.File())
+		}
+	})
+}

@@ -93,3 +93,13 @@ func TestPointerTarget(t *testing.T) {
 		}
 	}
 }
+
+func FuzzPointerTarget(f *testing.F) {
+	f.Add("gitdir: ../.git/modules/sub\n")
+	f.Fuzz(func(t *testing.T, content string) {
+		target := PointerTarget("/w/sub/.git", content)
+		if target != "" && !strings.HasPrefix(content, "gitdir: /") && !strings.Contains(target, "/.git/") || strings.Contains(target+"/", "/../") {
+			t.Errorf("%q leads to %q", content, target)
+		}
+	})
+}

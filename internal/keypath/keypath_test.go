@@ -26,3 +26,16 @@ func TestEveryPathReadsBack(t *testing.T) {
 		}
 	})
 }
+
+func FuzzParsePath(f *testing.F) {
+	f.Add(`a.*."b.\u00e9".'d"'`)
+	f.Fuzz(func(t *testing.T, text string) {
+		path, err := Parse(text)
+		if err != nil {
+			return
+		}
+		if again, err := Parse(path.String()); !slices.Equal(again, path) {
+			t.Errorf("%q is %q, and reads back as %q: %v", text, []string(path), []string(again), err)
+		}
+	})
+}

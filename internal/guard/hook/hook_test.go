@@ -252,3 +252,25 @@ func FuzzShellCommand(f *testing.F) {
 		}
 	})
 }
+
+func FuzzEvent(f *testing.F) {
+	f.Add(`{"cwd":"x","tool_name":"Read","tool_input":{"file_path":"a","paths":["b"],"attachments":[{"filePath":"c"}]}}`)
+	f.Add(`{"toolName":"bash","toolArgs":"{\"command\":[\"cat\",\"a\"],\"workdir\":\"d\"}","workspace_roots":["r"],"tool_output":"[1]"}`)
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		e, err := parseEvent([]byte(text), Cursor)
+		if err != nil {
+			return
+		}
+		if !filepath.IsAbs(e.dir) || e.result != nil && !json.Valid(e.result) {
+			t.Errorf("got the directory %q and the result %q", e.dir, e.result)
+		}
+		if strings.ContainsAny(text, "/~$.") || strings.Contains(text, `\u`) {
+			return // a path that could leave the directory
+		}
+		e.dir = dir
+		if paths, _ := e.reads(); slices.ContainsFunc(paths, func(name string) bool { return !filepath.IsAbs(name) }) {
+			t.Errorf("relative paths: %q", paths)
+		}
+	})
+}

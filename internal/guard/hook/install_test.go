@@ -88,3 +88,29 @@ func TestInstallLeavesBrokenSettingsAlone(t *testing.T) {
 		}
 	}
 }
+
+func FuzzSettingsFile(f *testing.F) {
+	f.Add([]byte("\uFEFF{\r\n\t// mine\r\n\t\"hooks\": {\"PreToolUse\": [{\"hooks\": [{\"command\": \"tenon guard\"}, 1,]}, /* x */], },\r\n}"))
+	f.Add([]byte(`{"model": "a", "hooks": {"Stop": [] // b` + "\n}}"))
+	events, hook, err := registration(Claude, "/usr/bin/tenon")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		doc, err := parseDocument(content)
+		if err != nil || doc.register(events, hook) != nil {
+			return
+		}
+		installed := string(doc.bytes())
+		if doc, err = parseDocument([]byte(installed)); err != nil {
+			t.Fatalf("installing leaves %q: %v", installed, err)
+		}
+		if err := doc.register(events, hook); err != nil || string(doc.bytes()) != installed {
+			t.Fatalf("installing again makes %q into %q: %v", installed, doc.bytes(), err)
+		}
+		doc.unregister()
+		if _, err := parseDocument(doc.bytes()); err != nil {
+			t.Fatalf("uninstalling makes %q into %q: %v", installed, doc.bytes(), err)
+		}
+	})
+}

@@ -86,3 +86,22 @@ func TestFormats(t *testing.T) {
 		}
 	}
 }
+
+func FuzzIgnoreRule(f *testing.F) {
+	f.Add("**/a[!b]*/", "x/ac")
+	f.Add(`/a/**/\ b\  `, "a/c/ b ")
+	f.Fuzz(func(t *testing.T, line, name string) {
+		rule, ok := parseIgnoreRule(line)
+		if !ok {
+			return
+		}
+		rule.base, name = "/w/", "/w/"+name
+		if rules := (ignoreRules{rule}); rules.ignore(name, false) && (rule.negated || !rules.ignore(name, true)) {
+			t.Errorf("%q hides the file %q", line, name)
+		}
+		undo, _ := parseIgnoreRule("!" + line)
+		if undo.base = rule.base; !rule.negated && (ignoreRules{rule, undo}).ignore(name, true) {
+			t.Errorf("%q hides %q after its own negation", line, name)
+		}
+	})
+}
