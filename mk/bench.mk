@@ -19,4 +19,4 @@ FUZZTIME ?= 10m
 fuzz: $(shell git grep -hoP '(?<=^func )Fuzz\w+' -- '*_test.go' 2>/dev/null)
 Fuzz%:
 	$(GO) test -trimpath -run '^$$' -fuzz '^$@$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 2s -parallel 1 \
-		./$(dir $(shell git grep -l '^func $@(' -- '*_test.go'))
+		./$(dir $(shell git grep -lw 'func $@' -- '*_test.go'))
