@@ -18,5 +18,5 @@ stress:
 FUZZTIME ?= 10m
 fuzz: $(shell git grep -hoP '(?<=^func )Fuzz\w+' -- '*_test.go' 2>/dev/null)
 Fuzz%:
-	$(GO) test -trimpath -run '^$$' -fuzz '^$@$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 2s -parallel 1 \
+	$(GO) test -trimpath -run '^$$' -fuzz '^$@$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 20x -parallel 1 \
 		./$(dir $(shell git grep -lw 'func $@' -- '*_test.go'))
