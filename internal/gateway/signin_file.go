@@ -206,7 +206,7 @@ func refreshPlaceholder(name string) string { return placeholder(name + " refres
 type signInFile struct {
 	top    jsonObject
 	holder jsonObject
-	field  string // of top, unless top is the holder
+	field  *string // of top, or nil if top is the holder
 }
 
 func parseSignInFile(data []byte) (file signInFile, ok bool) {
@@ -217,8 +217,9 @@ func parseSignInFile(data []byte) (file signInFile, ok bool) {
 	if file.holder = file.top; holds(file.top) {
 		return file, true
 	}
-	for _, file.field = range slices.Sorted(maps.Keys(file.top)) {
-		if file.holder = nil; json.Unmarshal(file.top[file.field], &file.holder) == nil && holds(file.holder) {
+	for _, field := range slices.Sorted(maps.Keys(file.top)) {
+		if file.holder = nil; json.Unmarshal(file.top[field], &file.holder) == nil && holds(file.holder) {
+			file.field = &field
 			return file, true
 		}
 	}
@@ -226,8 +227,8 @@ func parseSignInFile(data []byte) (file signInFile, ok bool) {
 }
 
 func (f signInFile) marshal() (_ []byte, err error) {
-	if f.field != "" {
-		if f.top[f.field], err = json.Marshal(f.holder); err != nil {
+	if f.field != nil {
+		if f.top[*f.field], err = json.Marshal(f.holder); err != nil {
 			return nil, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 func FuzzSignInFile(f *testing.F) {
 	f.Add([]byte(`{"tokens":{"access_token":"eyJa.b.c","refreshToken":"r","id_token":"i","expiresAt":1},"last_refresh":""}`))
 	f.Add([]byte("\ufeff" + `{"accessToken":"a","access_token":"b","refresh_token":"r"}`))
+	f.Add([]byte(`{"":{"access_token":"a","refreshToken":"r"}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, ok := parseSignInFile(data)
 		if !ok {
