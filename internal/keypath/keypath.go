@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // A Path is the keys that lead to a setting.
@@ -17,7 +18,7 @@ func Parse(text string) (Path, error) {
 	for rest, more := strings.TrimSpace(text), true; more; {
 		part, after, ok := cutPart(rest)
 		rest, more = strings.CutPrefix(after, ".")
-		if !ok || !more && rest != "" {
+		if !ok || !utf8.ValidString(part) || !more && rest != "" {
 			return nil, fmt.Errorf("%q is not a setting's path, such as users.ada.uid or oidc.corp.profile_map.\"dev.ops\"", text)
 		}
 		path = append(path, part)

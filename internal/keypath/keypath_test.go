@@ -10,7 +10,7 @@ import (
 func TestParse(t *testing.T) {
 	for text, want := range map[string]Path{
 		" a.b-c ": {"a", "b-c"}, `a."b.c".'d"'`: {"a", "b.c", `d"`}, "run_as.native:x": {"run_as", "native:x"},
-		"": nil, "a.": nil, ".a": nil, "a..b": nil, `a"b"`: nil, `"a`: nil, `'a'b`: nil,
+		"": nil, "a.": nil, ".a": nil, "a..b": nil, `a"b"`: nil, `"a`: nil, `'a'b`: nil, "'\xe6'": nil, `"\xe6"`: nil,
 	} {
 		if got, err := Parse(text); !slices.Equal(got, want) || (err == nil) != (want != nil) {
 			t.Errorf("%q: got %q, %v", text, got, err)
