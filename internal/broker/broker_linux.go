@@ -50,9 +50,8 @@ type Broker struct {
 	procDev uint64
 	loaders []fileID // set under a tool list
 
-	listener          int
-	servers, watchers pool
-	calls             sync.Pool
+	listener int
+	calls    sync.Pool
 
 	// names is held for reading from judging a new name to making it, and for
 	// writing by a rename that changes which rules cover a tree.
@@ -111,7 +110,7 @@ func (b *Broker) Confine() error {
 	b.listener = listener
 	// Linux 6.6 and later can switch straight between caller and worker.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
-	b.servers.add(b.answerCall)
+	servePool(b.answerCall)
 	return nil
 }
 

@@ -31,7 +31,7 @@ func (b *Broker) passesScreen(thread, fd int, path string) bool {
 // put on the sandbox's mounts. Init answers them, so that no file is opened or
 // scanned as root, and so that opens stay judged while the service is away.
 func (b *Broker) Watch(group int) {
-	b.watchers.add(func(busy func()) { b.answerOpen(group, busy) })
+	servePool(func(busy func()) { b.answerOpen(group, busy) })
 }
 
 func (b *Broker) answerOpen(group int, busy func()) {
