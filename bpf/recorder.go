@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -92,8 +91,6 @@ func NewRecorder(opts ...Option) (*Recorder, error) {
 	}
 	r.readers.Go(r.readRecords)
 	r.readers.Go(r.readAlarms)
-	// An idle service would not collect the kernel's parsed BTF for minutes.
-	debug.FreeOSMemory()
 	return r, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/tenon-project/tenon/bpf"
 	"github.com/tenon-project/tenon/enforcer"
@@ -78,5 +79,7 @@ func attach(config *engine.Config, o Options) (parts []io.Closer) {
 			}
 		}
 	}
+	// An idle service would not collect the kernel's parsed BTF for minutes.
+	debug.FreeOSMemory()
 	return parts
 }
