@@ -48,7 +48,7 @@ func (s *Sandbox) watch(config setup, mounts []int) error {
 	group, err := markMounts(mounts, events)
 	if err != nil {
 		if config.Layers.Files == kernel.ByLSM && holdsOpens(config.Plan.Guard) {
-			return fmt.Errorf("the read guard cannot watch the workspace: %w\nhint: use a workspace on a local file system", err)
+			return fmt.Errorf("the read guard cannot watch the workspace: %w\nhint: use a workspace on a local file system; with many sandboxes, raise the sysctl fs.fanotify.max_user_groups", err)
 		}
 		s.options.Layers = config.Layers.WithoutFanotify()
 		return s.control.signal(msgWatch)
