@@ -2,6 +2,7 @@ package enforcer
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/internal/gateway/inside"
+	"github.com/tenon-project/tenon/namespaces"
 )
 
 // RunInitIfAsked turns this process into a sandbox's init, and never returns,
@@ -68,23 +70,38 @@ func runInit(control *wire) error {
 	return supervise(control, config)
 }
 
+func markRefusal(err error) error {
+	if errors.Is(err, os.ErrPermission) {
+		return refusedByKernel{err}
+	}
+	return err
+}
+
+// buildAhead does what needs no plan, which a spare's caller need not wait for.
+func buildAhead() (*namespaces.Root, error) {
+	unix.Umask(0o022)
+	if err := inside.RaiseLoopback(); err != nil {
+		return nil, markRefusal(err)
+	}
+	return startRoot()
+}
+
 // build does the part of the set-up that needs capabilities.
 func build(control *wire, link *os.File) (setup, error) {
+	// A failure waits for the set-up, so that the launcher is listening for it.
+	root, early := buildAhead()
 	m, err := control.receive()
-	if err != nil {
+	if err = cmp.Or(err, early); err != nil {
 		return setup{}, err
 	}
 	config, err := decode[setup](m)
 	if err != nil {
 		return config, err
 	}
-	unix.Umask(0o022)
-	if err := inside.Setup(config.Plan.Network, link); errors.Is(err, os.ErrPermission) {
-		return config, refusedByKernel{err}
-	} else if err != nil {
-		return config, err
+	if err := inside.Setup(config.Plan.Network, link); err != nil {
+		return config, markRefusal(err)
 	}
-	if config.PrivateDevices, err = buildRoot(config); err != nil {
+	if config.PrivateDevices, err = finishRoot(root, config); err != nil {
 		return config, err
 	}
 	if err := enterWorkspace(config); err != nil {

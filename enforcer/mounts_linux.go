@@ -39,9 +39,8 @@ type step struct {
 	do   func() error
 }
 
-// buildRoot gives init the sandbox's view of the file system, and returns the
-// devices of the file systems that are the sandbox's alone.
-func buildRoot(config setup) ([]uint64, error) {
+// startRoot returns a root that holds what every plan's does.
+func startRoot() (*namespaces.Root, error) {
 	root, err := namespaces.NewRoot()
 	if err != nil {
 		return nil, refusedByKernel{err}
@@ -53,6 +52,12 @@ func buildRoot(config setup) ([]uint64, error) {
 	if err := root.Proc(procAccess); err != nil {
 		return nil, refusedByKernel{err}
 	}
+	return root, nil
+}
+
+// finishRoot gives init the sandbox's view of the file system, and returns the
+// devices of the file systems that are the sandbox's alone.
+func finishRoot(root *namespaces.Root, config setup) ([]uint64, error) {
 	steps := slices.Concat(deviceSteps(root), planSteps(root, config.Plan), fileSteps(root, config))
 	// Parents first. At one path the later step is mounted on top.
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(strings.Count(a.path, "/"), strings.Count(b.path, "/")) })

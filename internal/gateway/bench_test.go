@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -92,7 +93,7 @@ func BenchmarkSetup(b *testing.B) {
 				onOwnThread(func() {
 					space, err := netns.New()
 					if began := time.Now(); err == nil {
-						err = inside.Setup(network, link)
+						err = errors.Join(inside.RaiseLoopback(), inside.Setup(network, link))
 						spent += time.Since(began)
 						space.Close()
 					}

@@ -119,7 +119,7 @@ func (f *fixture) makeNamespace() *os.File {
 	onOwnThread(func() {
 		var err error
 		if f.space, err = netns.New(); err == nil {
-			err = inside.Setup(f.plan.Network, initEnd)
+			err = errors.Join(inside.RaiseLoopback(), inside.Setup(f.plan.Network, initEnd))
 		}
 		ready <- err
 		inside.Serve(initEnd)

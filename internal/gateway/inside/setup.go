@@ -14,12 +14,28 @@ import (
 	"github.com/tenon-project/tenon/policy"
 )
 
-// Setup prepares a new network namespace, from inside it, and greets over
-// link. It needs CAP_NET_ADMIN, CAP_NET_RAW and CAP_NET_BIND_SERVICE there.
+// RaiseLoopback is the part of a new network namespace's set-up that needs no
+// rules. It needs CAP_NET_ADMIN there.
+func RaiseLoopback() error {
+	routing, err := openRouting()
+	if err == nil {
+		defer routing.close()
+		// With AI_ADDRCONFIG, glibc looks up no IPv4 address until there is one
+		// beside 127.0.0.1.
+		err = errors.Join(routing.loopbackUp(), routing.addAddress(clientAddress()))
+	}
+	if err != nil {
+		return fmt.Errorf("set up the sandbox's loopback: %w", err)
+	}
+	return nil
+}
+
+// Setup follows [RaiseLoopback] inside the namespace, and greets over link. It
+// needs CAP_NET_ADMIN, CAP_NET_RAW and CAP_NET_BIND_SERVICE there.
 func Setup(network policy.Network, link *os.File) error {
 	rules := slices.Concat(network.Allow, network.Ask)
-	if err := configureLoopback(rules); err != nil {
-		return fmt.Errorf("set up the sandbox's loopback: %w", err)
+	if err := addRoutes(rules); err != nil {
+		return fmt.Errorf("set up the sandbox's routes: %w", err)
 	}
 	var sockets []int
 	defer func() { closeAll(sockets) }()
@@ -50,17 +66,15 @@ func Setup(network policy.Network, link *os.File) error {
 	return nil
 }
 
-func configureLoopback(rules []policy.HostRule) error {
+func addRoutes(rules []policy.HostRule) error {
+	if len(rules) == 0 {
+		return nil
+	}
 	routing, err := openRouting()
 	if err != nil {
 		return err
 	}
 	defer routing.close()
-	// With AI_ADDRCONFIG, glibc looks up no IPv4 address until there is one
-	// beside 127.0.0.1.
-	if err := errors.Join(routing.loopbackUp(), routing.addAddress(clientAddress())); err != nil || len(rules) == 0 {
-		return err
-	}
 	if err := routing.addLocalRoute(StandIns(), clientAddress()); err != nil {
 		return err
 	}
