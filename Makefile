@@ -8,10 +8,11 @@ all:
 test: all
 	$(GO) tool gotestsum --format pkgname -- -trimpath -timeout 30m ./...
 
+# The linter's cache holds absolute paths, so checkouts cannot share one.
 lint: check-console
 	$(GO) build -trimpath ./...
 	$(GO) vet -trimpath ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.cache/lint" golangci-lint run
 
 clean:
 	rm -rf bin dist
