@@ -14,6 +14,18 @@ import (
 	"github.com/tenon-project/tenon/internal/audittest"
 )
 
+// checkVerifiesOnlyWith fails if the log in dir verifies and holds other events.
+func checkVerifiesOnlyWith(t *testing.T, dir string, trust audit.Trust, want []audit.Event) {
+	t.Helper()
+	var got []audit.Event
+	for e := range audit.Read(dir, 0, audit.Filter{}) {
+		got = append(got, e)
+	}
+	if _, err := audit.Verify(dir, trust); err == nil && fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Fatal("the log verifies, with other events")
+	}
+}
+
 // FuzzSegment mends the checksums, so that the parsers behind them are reached.
 func FuzzSegment(f *testing.F) {
 	s := newSpecimen(f, 1, "", 170)
@@ -30,13 +42,7 @@ func FuzzSegment(f *testing.F) {
 		altered := slices.Clone(frames)
 		altered[int(at)%len(frames)] = frame
 		must(t, os.WriteFile(filepath.Join(dir, name), bytes.Join(altered, nil), 0o600))
-		var got []audit.Event
-		for e := range audit.Read(dir, 0, audit.Filter{}) {
-			got = append(got, e)
-		}
-		if _, err := audit.Verify(dir, s.trust); err == nil && fmt.Sprint(got) != fmt.Sprint(want) {
-			t.Fatal("the log verifies, with other events")
-		}
+		checkVerifiesOnlyWith(t, dir, s.trust, want)
 	})
 }
 
@@ -51,13 +57,7 @@ func FuzzHeadAndKeys(f *testing.F) {
 		mendChecksum(head)
 		must(t, os.WriteFile(filepath.Join(dir, "head"), head, 0o600))
 		must(t, os.WriteFile(filepath.Join(dir, "keys"), keys, 0o600))
-		var got []audit.Event
-		for e := range audit.Read(dir, 0, audit.Filter{}) {
-			got = append(got, e)
-		}
-		if _, err := audit.Verify(dir, s.trust); err == nil && fmt.Sprint(got) != fmt.Sprint(want) {
-			t.Fatal("the log verifies, with other events")
-		}
+		checkVerifiesOnlyWith(t, dir, s.trust, want)
 	})
 }
 
