@@ -16,7 +16,8 @@ stress:
 # Each fuzz target takes one core, so -j runs as many at once. Shrinking a new
 # input would otherwise take up to a minute of the target's time.
 FUZZTIME ?= 10m
-fuzz: $(shell git grep -hoP '(?<=^func )Fuzz\w+' -- '*_test.go' 2>/dev/null)
+fuzz:
+	@targets=$$(git grep -hoP '(?<=^func )Fuzz\w+' -- '*_test.go') && $(MAKE) --no-print-directory $$targets
 Fuzz%:
 	$(GO) test -trimpath -run '^$$' -fuzz '^$@$$' -fuzztime $(FUZZTIME) -fuzzminimizetime 20x -parallel 1 \
 		./$(dir $(shell git grep -lw 'func $@' -- '*_test.go'))
