@@ -119,7 +119,7 @@ func BenchmarkStranger(b *testing.B) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	measure("no-recorder")
-	r := startRecorder(b, func(o *options) { o.linger = 0 })
+	r := startRecorder(b, lingerFor(0))
 	time.Sleep(100 * time.Millisecond)
 	measure("idle")
 	newBox(b, r)
@@ -131,7 +131,7 @@ func BenchmarkStranger(b *testing.B) {
 func BenchmarkWatch(b *testing.B) {
 	for name, linger := range map[string]time.Duration{"attached": time.Hour, "detached": 0} {
 		b.Run(name, func(b *testing.B) {
-			r := startRecorder(b, func(o *options) { o.linger = linger })
+			r := startRecorder(b, lingerFor(linger))
 			sandbox := newBox(b, nil).sandbox
 			var spent time.Duration
 			for b.Loop() {

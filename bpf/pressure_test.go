@@ -126,13 +126,8 @@ func TestFlushGivesUpWithItsContext(t *testing.T) {
 }
 
 func TestNothingIsLeftBehind(t *testing.T) {
-	r := startRecorder(t, func(o *options) { o.linger = time.Millisecond })
-	attached := func() bool {
-		r.mu.RLock()
-		defer r.mu.RUnlock()
-		return r.sysExit != nil
-	}
-	waitUntil(t, "sys_exit is detached after its trial", func() bool { return !attached() })
+	r := startRecorder(t, lingerFor(time.Millisecond))
+	waitUntil(t, "sys_exit is detached after its trial", func() bool { return !r.attached() })
 	free := len(r.freeSlots)
 	for round := range 3 {
 		c := newBox(t, r)
@@ -145,7 +140,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 		// These are still in the ring when the slot passes to the next round.
 		must(c.command("flood", "5").Run())
 		must(c.watch.Close())
-		waitUntil(t, "sys_exit is detached", func() bool { return !attached() })
+		waitUntil(t, "sys_exit is detached", func() bool { return !r.attached() })
 	}
 	if key, err := r.kernel.Sandboxes.NextKeyBytes(nil); key != nil || err != nil || len(r.watches) != 0 || len(r.freeSlots) != free {
 		t.Errorf("left behind: the map key %v (%v), %d watches, %d slots", key, err, len(r.watches), free-len(r.freeSlots))

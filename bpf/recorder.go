@@ -17,11 +17,6 @@ import (
 	"github.com/tenon-project/tenon/internal/observe"
 )
 
-// defaultLinger is how long sys_exit stays attached after the last sandbox has
-// ended. While attached it costs every system call on the host a little, but
-// attaching it again visits every task, and an agent's commands come in bursts.
-const defaultLinger = 5 * time.Second
-
 // A Recorder reports what the processes of sandboxes do, from programs in the
 // kernel. Its methods are safe for concurrent use.
 type Recorder struct {
@@ -42,8 +37,9 @@ type Recorder struct {
 	watches   map[uint32]*watch // by serial; nil once closed
 	serial    uint32            // the last one given out
 	freeSlots []uint32
-	sysExit   link.Link // nil while detached
-	pinned    bool      // whether sysExit is
+	sysExit   link.Link  // nil while detached
+	pinned    bool       // whether sysExit is
+	lastLink  *link.Info // describes sysExit, or what it last was
 	detach    *time.Timer
 }
 
@@ -105,14 +101,14 @@ func (r *Recorder) open() (err error) {
 		r.records.Close()
 		return fmt.Errorf("open the ring of alarms: %w", err)
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	// Tried now, so that a refusal is known before a sandbox depends on it.
-	if r.sysExit, err = attachTracepoint("sys_exit", r.kernel.OnCall); err != nil {
+	if err := r.attachSysExit(); err != nil {
 		r.records.Close()
 		r.alarms.Close()
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.detachLater()
 	return nil
 }
@@ -140,8 +136,6 @@ func (r *Recorder) Watch(sandbox observe.Sandbox) (observe.Watch, error) {
 	return w, nil
 }
 
-const sysExitPin = "sys_exit"
-
 func (r *Recorder) watch(sandbox observe.Sandbox) (*watch, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,11 +145,8 @@ func (r *Recorder) watch(sandbox observe.Sandbox) (*watch, error) {
 	if len(r.freeSlots) == 0 {
 		return nil, fmt.Errorf("%d sandboxes are being recorded, which is the most\nhint: wait for one to end", len(r.watches))
 	}
-	if r.sysExit == nil {
-		var err error
-		if r.sysExit, err = attachTracepoint("sys_exit", r.kernel.OnCall); err != nil {
-			return nil, err
-		}
+	if err := r.attachSysExit(); err != nil {
+		return nil, err
 	}
 	if r.pins != nil && !r.pinned {
 		if err := r.pins.pin(sysExitPin, r.sysExit); err != nil {
@@ -193,33 +184,6 @@ func (r *Recorder) forget(w *watch) error {
 	}
 	r.freeSlots = append(r.freeSlots, w.slot)
 	return nil
-}
-
-// detachLater detaches sys_exit if no sandbox needs it once r.linger has passed.
-// The caller holds r.mu.
-func (r *Recorder) detachLater() {
-	if len(r.watches) > 0 {
-		return
-	}
-	if r.detach != nil {
-		r.detach.Reset(r.linger)
-		return
-	}
-	r.detach = time.AfterFunc(r.linger, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		switch {
-		case len(r.watches) > 0 || r.sysExit == nil:
-		case r.pinned:
-			// A pin lets go late. Were it the last to, the next Watch could attach
-			// the program a second time.
-			r.pinned = r.sysExit.Unpin() != nil
-			r.detach.Reset(r.linger)
-		default:
-			r.sysExit.Close()
-			r.sysExit = nil
-		}
-	})
 }
 
 func (r *Recorder) watchOf(serial uint32) *watch {
