@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -239,13 +240,26 @@ func TestTheFileIsTrustedOnlyIfOthersCannotWriteIt(t *testing.T) {
 	}
 }
 
+// FuzzEnvironment checks that no variable undoes a lock, or passes for the file.
 func FuzzEnvironment(f *testing.F) {
 	f.Add("LISTEN__ADDRESS=127.0.0.1:9443", "USERS__BOB__UID=5")
 	f.Add("users__ada={uid=2}", "AUDIT__MAX_AGE=3d")
+	f.Add("OIDC__CORP__AUDIENCE=other", "SECURITY__TRUST_DAEMON_UID=false")
+	locked := Tree{"oidc": Tree{"corp": Tree{"audience": "locked"}}}
 	f.Fuzz(func(t *testing.T, first, second string) {
-		c, err := Load(Sources{File: []byte(handWritten), Env: []string{envPrefix + first, envPrefix + second}})
-		if err == nil && string(c.File()) != handWritten {
-			t.Errorf("the environment reached the file:\n%s", c.File())
+		c, err := Load(Sources{File: []byte(handWritten), Env: []string{envPrefix + first, envPrefix + second}, Locked: locked})
+		if err != nil {
+			return
+		}
+		if got := c.OIDC["corp"].Audience; got != "locked" {
+			t.Errorf("the locked audience became %q", got)
+		}
+		written, _ := load(t, handWritten).List(nil)
+		inForce, _ := c.List(nil)
+		for _, setting := range inForce {
+			if setting.Origin == string(FromFile) && !slices.Contains(written, setting) {
+				t.Errorf("%+v is not in the file", setting)
+			}
 		}
 	})
 }
