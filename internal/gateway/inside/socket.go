@@ -41,6 +41,9 @@ func listen(fd int, at netip.AddrPort) error {
 			return err
 		}
 	}
+	// Loopback has no congestion, yet BBR, if the host uses it, would pace each
+	// packet by a timer. Reno is in every kernel; a refusal only costs speed.
+	_ = unix.SetsockoptString(fd, unix.SOL_TCP, unix.TCP_CONGESTION, "reno")
 	if err := unix.Bind(fd, sockaddr(at)); err != nil {
 		return err
 	}
