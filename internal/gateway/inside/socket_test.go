@@ -20,8 +20,10 @@ func TestAcceptedConnectionsAreNotPaced(t *testing.T) {
 	}
 	fd, err := newSocket(unix.AF_INET)
 	must(err)
+	file := os.NewFile(uintptr(fd), "listener")
+	defer file.Close()
 	must(listen(fd, netip.MustParseAddrPort("127.0.0.1:0")))
-	listener, err := tcpListener(os.NewFile(uintptr(fd), "listener"))
+	listener, err := tcpListener(file)
 	must(err)
 	defer listener.Close()
 
