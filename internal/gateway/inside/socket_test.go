@@ -9,36 +9,32 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/audittest"
 )
 
 func TestAcceptedConnectionsAreNotPaced(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	fd, err := newSocket(unix.AF_INET)
-	must(err)
+	audittest.Must(t, err)
 	file := os.NewFile(uintptr(fd), "listener")
 	defer file.Close()
-	must(listen(fd, netip.MustParseAddrPort("127.0.0.1:0")))
+	audittest.Must(t, listen(fd, netip.MustParseAddrPort("127.0.0.1:0")))
 	listener, err := tcpListener(file)
-	must(err)
+	audittest.Must(t, err)
 	defer listener.Close()
 
 	client, err := net.Dial("tcp", listener.Addr().String())
-	must(err)
+	audittest.Must(t, err)
 	defer client.Close()
 	accepted, err := listener.AcceptTCP()
-	must(err)
+	audittest.Must(t, err)
 	defer accepted.Close()
 	socket, err := accepted.File()
-	must(err)
+	audittest.Must(t, err)
 	defer socket.Close()
 
 	got, err := unix.GetsockoptString(int(socket.Fd()), unix.SOL_TCP, unix.TCP_CONGESTION)
-	must(err)
+	audittest.Must(t, err)
 	if got != "reno" {
 		t.Errorf("congestion control is %q, want reno", got)
 	}
