@@ -19,9 +19,10 @@ import (
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/export"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-var must = audittest.Must
+var must = testenv.Must
 
 // files is the content of a directory or of an archive.
 type files map[string][]byte

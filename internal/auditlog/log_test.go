@@ -16,9 +16,10 @@ import (
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/ledger"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-var must = audittest.Must
+var must = testenv.Must
 
 func ofKind(t testing.TB, dir string, kind audit.Kind) []audit.Event {
 	t.Helper()

@@ -11,15 +11,8 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/auditlog"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // Open makes a log that closes with the test.
 func Open(t testing.TB, options auditlog.Options) *auditlog.Log {
@@ -31,7 +24,7 @@ func Open(t testing.TB, options auditlog.Options) *auditlog.Log {
 func Reopen(t testing.TB, dir string, options auditlog.Options) *auditlog.Log {
 	t.Helper()
 	log, err := auditlog.Open(dir, options)
-	Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { log.Close() })
 	return log
 }
@@ -40,7 +33,7 @@ func Reopen(t testing.TB, dir string, options auditlog.Options) *auditlog.Log {
 func Events(t testing.TB, dir string, filter audit.Filter) (events []audit.Event) {
 	t.Helper()
 	for e, err := range audit.Read(dir, 0, filter) {
-		Must(t, err)
+		testenv.Must(t, err)
 		events = append(events, e)
 	}
 	return events
@@ -50,7 +43,7 @@ func Events(t testing.TB, dir string, filter audit.Filter) (events []audit.Event
 func Verify(t testing.TB, path string, trust audit.Trust) *audit.Result {
 	t.Helper()
 	result, err := audit.Verify(path, trust)
-	Must(t, err)
+	testenv.Must(t, err)
 	return result
 }
 
@@ -128,7 +121,7 @@ func (w *Workload) Fill(t testing.TB, log *auditlog.Log, count, block int) {
 			t.Fatal(err)
 		}
 	}
-	Must(t, log.Flush())
+	testenv.Must(t, log.Flush())
 }
 
 // Hostile returns names that some output could take for more than text.

@@ -32,20 +32,20 @@ func NewCertificates(t testing.TB, name string, timeStamping bool) Certificates 
 	t.Helper()
 	dir := t.TempDir()
 	write := func(file, kind string, der []byte, err error) string {
-		Must(t, err)
-		Must(t, os.WriteFile(filepath.Join(dir, file), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
+		testenv.Must(t, err)
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, file), pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600))
 		return filepath.Join(dir, file)
 	}
 	rootKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Must(t, err)
+	testenv.Must(t, err)
 	leafKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Must(t, err)
+	testenv.Must(t, err)
 	from, to := time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	root := &x509.Certificate{Subject: pkix.Name{CommonName: name + " root"}, NotBefore: from, NotAfter: to, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
 	leaf := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: from, NotAfter: to, KeyUsage: x509.KeyUsageDigitalSignature}
 	if timeStamping {
 		usage, err := asn1.Marshal([]asn1.ObjectIdentifier{{1, 3, 6, 1, 5, 5, 7, 3, 8}})
-		Must(t, err)
+		testenv.Must(t, err)
 		leaf.ExtraExtensions = []pkix.Extension{{Id: asn1.ObjectIdentifier{2, 5, 29, 37}, Critical: true, Value: usage}}
 	} else {
 		leaf.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
@@ -64,7 +64,7 @@ func NewCertificates(t testing.TB, name string, timeStamping bool) Certificates 
 func ReadFile(t testing.TB, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	Must(t, err)
+	testenv.Must(t, err)
 	return string(content)
 }
 
@@ -81,7 +81,7 @@ func StartAuthority(t testing.TB, name string) *Authority {
 	t.Helper()
 	openssl, dir := testenv.Program(t, "openssl"), t.TempDir()
 	a := &Authority{Certificates: NewCertificates(t, name, true)}
-	Must(t, os.WriteFile(filepath.Join(dir, "tsa.cnf"), fmt.Appendf(nil, `[tsa]
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "tsa.cnf"), fmt.Appendf(nil, `[tsa]
 default_tsa = test
 [test]
 serial = serial

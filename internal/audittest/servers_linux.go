@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/evidence"
 	"github.com/tenon-project/tenon/internal/harness"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // FreeAddress returns a loopback address for a server that must keep its port
@@ -24,12 +25,12 @@ import (
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { syscall.Close(fd) })
-	Must(t, syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
-	Must(t, syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	testenv.Must(t, syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	testenv.Must(t, syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
 	bound, err := syscall.Getsockname(fd)
-	Must(t, err)
+	testenv.Must(t, err)
 	return fmt.Sprintf("127.0.0.1:%d", bound.(*syscall.SockaddrInet4).Port)
 }
 
@@ -37,10 +38,10 @@ func FreeAddress(t testing.TB) string {
 func Serve(t testing.TB, network, address string, cmd *exec.Cmd) (stop func()) {
 	t.Helper()
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	Must(t, err)
+	testenv.Must(t, err)
 	defer output.Close()
 	cmd.Stdout, cmd.Stderr = output, output
-	Must(t, cmd.Start())
+	testenv.Must(t, cmd.Start())
 	stop = func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM) // it may have been stopped already
 		_ = cmd.Wait()
@@ -64,7 +65,7 @@ func Serve(t testing.TB, network, address string, cmd *exec.Cmd) (stop func()) {
 func StartService(t testing.TB, stateDir string, settings config.Audit) *evidence.Service {
 	t.Helper()
 	service, err := evidence.Start(stateDir, settings, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { service.Close() })
 	return service
 }
@@ -74,7 +75,7 @@ func Await(t testing.TB, service *evidence.Service, what string, met func(client
 	t.Helper()
 	harness.Eventually(t, what, func() bool {
 		status, err := service.Status()
-		Must(t, err)
+		testenv.Must(t, err)
 		all := len(status.Parties) > 0
 		for _, party := range status.Parties {
 			all = all && met(party)
@@ -94,7 +95,7 @@ func Failing(p client.Party) bool { return p.Error != "" && p.Behind > 0 }
 func CheckDelivery(t *testing.T, settings config.Audit, start func() (stop func()), received func() string) {
 	stateDir, workload := t.TempDir(), NewWorkload(1, 100, 100)
 	stop, service := start(), StartService(t, stateDir, settings)
-	Must(t, service.Log().Append(HostileEvents()...))
+	testenv.Must(t, service.Log().Append(HostileEvents()...))
 	Await(t, service, "the first events to arrive", CaughtUp)
 
 	workload.Fill(t, service.Log(), 8000, 100)
@@ -106,7 +107,7 @@ func CheckDelivery(t *testing.T, settings config.Audit, start func() (stop func(
 	Await(t, service, "the sink to catch up", CaughtUp)
 
 	workload.Fill(t, service.Log(), 500, 100)
-	Must(t, service.Close())
+	testenv.Must(t, service.Close())
 	service = StartService(t, stateDir, settings)
 	workload.Fill(t, service.Log(), 500, 100)
 	Await(t, service, "the sink to catch up after a restart", CaughtUp)

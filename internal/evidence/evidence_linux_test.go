@@ -28,7 +28,7 @@ import (
 	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-var must = audittest.Must
+var must = testenv.Must
 
 func scrape(t *testing.T, stateDir string) string {
 	t.Helper()

@@ -27,10 +27,11 @@ import (
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/bundle"
 	"github.com/tenon-project/tenon/internal/export"
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
-var must = audittest.Must
+var must = testenv.Must
 
 func exportTo(t *testing.T, log *auditlog.Log, request export.Request) (path string) {
 	t.Helper()

@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/bundle"
 	"github.com/tenon-project/tenon/internal/export"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 var collector = anchor.NewCosigner("tenon-fleet/test", [32]byte{1})
@@ -26,7 +27,7 @@ func smallFleet(t testing.TB) (copies []export.Copy, checkpoints []string) {
 		log := audittest.Open(t, auditlog.Options{})
 		audittest.NewWorkload(uint64(i), 10, 10).Fill(t, log, 20, 20)
 		checkpoint, err := log.Checkpoint()
-		audittest.Must(t, err)
+		testenv.Must(t, err)
 		copies, checkpoints = append(copies, export.Copy{Machine: bundle.Machine{Name: name}, Dir: log.Dir()}), append(checkpoints, string(checkpoint))
 	}
 	return append(copies, export.Copy{Machine: bundle.Machine{Name: "unheard"}, Dir: filepath.Join(t.TempDir(), "none")}), checkpoints
@@ -35,7 +36,7 @@ func smallFleet(t testing.TB) (copies []export.Copy, checkpoints []string) {
 func packFleet(t testing.TB, signer anchor.Cosigner, copies []export.Copy, request export.Request) []byte {
 	var out bytes.Buffer
 	_, err := export.Fleet(t.Context(), &out, signer, copies, request)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	return out.Bytes()
 }
 
@@ -54,7 +55,7 @@ func TestAFleetsBundleVerifiesUnderItsCollectorAlone(t *testing.T) {
 	copies, checkpoints := smallFleet(t)
 	packed, verify, trust := packFleet(t, collector, copies, export.Request{}), fleetVerifier(t), audit.Trust{Key: collector.String(), Checkpoints: checkpoints}
 	result, err := verify(packed, trust)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	if result.Events != 40 || len(result.Machines) != 2 || !strings.Contains(fmt.Sprint(result.Limits), "unheard is left out") {
 		t.Errorf("got %+v", result)
 	}
@@ -77,7 +78,7 @@ func TestAFleetsBundleVerifiesUnderItsCollectorAlone(t *testing.T) {
 func TestAFleetsBundleKeepsToItsScope(t *testing.T) {
 	copies, _ := smallFleet(t)
 	result, err := fleetVerifier(t)(packFleet(t, collector, copies, export.Request{Scope: bundle.Scope{Principal: "ada"}}), audit.Trust{Key: collector.String()})
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	for _, c := range copies[:2] {
 		if want := len(audittest.Events(t, c.Dir, audit.Filter{Principal: "ada"})); want == 0 || result.Machines[c.Name].Events != uint64(want) {
 			t.Errorf("%s: got %+v, want %d events", c.Name, result.Machines[c.Name], want)

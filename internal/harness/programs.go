@@ -6,13 +6,14 @@
 package harness
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // prebuiltVariable names a directory that already holds the programs, for
@@ -106,9 +107,4 @@ func patience() time.Duration {
 	return Patience
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(fmt.Errorf("set up the test: %w", err))
-	}
-}
+var must = testenv.Must

@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/ledger"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func must[T any](value T, err error) T {
@@ -34,7 +35,7 @@ func tear(t *testing.T, dir string, random *rand.Rand) {
 	newest := slices.Max(segments)
 	const pastHeader = 500
 	if size := must(os.Stat(newest)).Size(); size > pastHeader {
-		audittest.Must(t, os.Truncate(newest, pastHeader+random.Int64N(size-pastHeader)))
+		testenv.Must(t, os.Truncate(newest, pastHeader+random.Int64N(size-pastHeader)))
 	}
 }
 
@@ -45,7 +46,7 @@ func TestAReplicaOutlastsRepeatsLossesAndCrashes(t *testing.T) {
 			log, dir := audittest.Open(t, auditlog.Options{SegmentSize: 16 << 10}), filepath.Join(t.TempDir(), "copy")
 			for i := range 12 {
 				if work.Fill(t, log, 1+random.IntN(150), 40); i%5 == 4 {
-					audittest.Must(t, log.RotateKey())
+					testenv.Must(t, log.RotateKey())
 				}
 				must(log.Checkpoint())
 			}
@@ -61,7 +62,7 @@ func TestAReplicaOutlastsRepeatsLossesAndCrashes(t *testing.T) {
 					tear(t, dir, random)
 					replica = must(ledger.OpenReplica(dir))
 				}
-				audittest.Must(t, replica.Pin(keys))
+				testenv.Must(t, replica.Pin(keys))
 				err := replica.Append(keys, must(extractor.Next(last.Size, random.IntN(20<<10))), nil)
 				if errors.Is(err, ledger.ErrAhead) {
 					extractor = ledger.NewExtractor(log.Dir(), replica.Size())
@@ -69,7 +70,7 @@ func TestAReplicaOutlastsRepeatsLossesAndCrashes(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			audittest.Must(t, replica.Adopt(last))
+			testenv.Must(t, replica.Adopt(last))
 			audittest.Verify(t, dir, audit.Trust{Key: log.Key(), Checkpoints: []string{string(must(keys.Note(last)))}})
 			if !reflect.DeepEqual(audittest.Events(t, dir, audit.Filter{}), audittest.Events(t, log.Dir(), audit.Filter{})) {
 				t.Error("the copy's events are not the log's")
@@ -93,7 +94,7 @@ func twoExtracts(t testing.TB) (keys *ledger.Keys, extracts [2]ledger.Extract) {
 func TestAReplicaRefusesAnyChangedByte(t *testing.T) {
 	keys, extracts := twoExtracts(t)
 	replica := must(ledger.OpenReplica(filepath.Join(t.TempDir(), "copy")))
-	audittest.Must(t, replica.Pin(keys))
+	testenv.Must(t, replica.Pin(keys))
 	for _, x := range extracts {
 		for _, field := range [][]byte{x.Header, x.Stretches[0].Records, x.Stretches[0].Seal[:]} {
 			for i := range field {
@@ -104,7 +105,7 @@ func TestAReplicaRefusesAnyChangedByte(t *testing.T) {
 				field[i] ^= 1
 			}
 		}
-		audittest.Must(t, replica.Append(keys, x, nil))
+		testenv.Must(t, replica.Append(keys, x, nil))
 	}
 	if replica.Size() != 4 {
 		t.Errorf("the copy has %d events", replica.Size())
@@ -117,10 +118,10 @@ func FuzzReplicaAppend(f *testing.F) {
 	f.Add(first.From, first.Header, first.Stretches[0].Records, first.Stretches[0].Seal[:])
 	dir := filepath.Join(f.TempDir(), "copy")
 	f.Fuzz(func(t *testing.T, from uint64, header, records, seal []byte) {
-		audittest.Must(t, os.RemoveAll(dir))
+		testenv.Must(t, os.RemoveAll(dir))
 		replica, stretch := must(ledger.OpenReplica(dir)), ledger.Stretch{Records: records}
 		copy(stretch.Seal[:], seal)
-		audittest.Must(t, replica.Pin(keys))
+		testenv.Must(t, replica.Pin(keys))
 		err := replica.Append(keys, ledger.Extract{From: from, Header: header, Stretches: []ledger.Stretch{stretch}}, nil)
 		if err == nil && len(audittest.Events(t, dir, audit.Filter{})) != 2 {
 			t.Error("the copy took events that the key never signed")

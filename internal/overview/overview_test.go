@@ -12,6 +12,7 @@ import (
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/audittest"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // logOf numbers events as a log does. It adds to read each one that it yields.
@@ -62,7 +63,7 @@ func TestPagesHoldEveryMatchOnceThoughClocksStepBack(t *testing.T) {
 		req := SearchRequest{Text: " WORD sought", Before: map[string]uint64{}, Limit: 1 + random.IntN(40)}
 		for more := true; more; {
 			page, err := Search(logs, req)
-			audittest.Must(t, err)
+			testenv.Must(t, err)
 			for _, e := range page {
 				got[e.Target], req.Before[e.Target] = append(got[e.Target], e.Position), e.Position
 			}
@@ -84,7 +85,7 @@ func TestASearchBarelyReadsLogsThatAreCrowdedOut(t *testing.T) {
 		logs = append(logs, logOf(fmt.Sprint(m), &read, events...))
 	}
 	page, err := Search(logs, SearchRequest{Limit: limit})
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	for i, e := range page {
 		wantEqual(t, "time", e.Time, at(2*limit*hosts-1-i))
 	}
@@ -104,7 +105,7 @@ func TestRunsTakeInTheLiveAndTellTheUnfinished(t *testing.T) {
 		start("crashed", 30), start("late", 50), audit.Event{Kind: audit.KindStop, Sandbox: "ended", Time: at(60), Status: 7})
 	log.Live = map[string]client.Sandbox{"live": {Started: at(0)}}
 	list, err := ListRuns([]Log{log, logOf("far", new(int), start("remote", 25))}, Scope{Since: at(10), Until: at(40)})
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	var got []string
 	for _, run := range list.Runs {
 		got = append(got, fmt.Sprintf("%s %s %d %d", run.Sandbox, run.State, run.Status, run.Refused))
@@ -121,7 +122,7 @@ func TestAFloodOfRefusalsHidesNobodyElses(t *testing.T) {
 		events = append(events, audit.Event{Kind: audit.KindDNS, Verdict: audit.Deny, Sandbox: sandbox, Time: at(59), Host: "example.com"})
 	}
 	got, err := CountRefusals([]Log{logOf("", new(int), events...)}, RefusalsRequest{Scope: Scope{Since: at(0), Until: at(60)}})
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	wantEqual(t, "total, unranked and paths", []int64{got.Total, got.Unranked, int64(len(got.Paths))}, []int64{maxActsEach + 103, 100, maxRanked})
 	wantEqual(t, "the host's times and sandboxes", []int{int(got.Hosts[0].Count), got.Hosts[0].Sandboxes}, []int{3, 2})
 	wantEqual(t, "bars", []int64{got.Series.Lanes["files"][1], got.Series.Lanes["network"][59]}, []int64{maxActsEach + 100, 3})

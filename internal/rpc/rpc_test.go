@@ -14,14 +14,11 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must
 
 // served returns the client's end of a connection that handle serves.
 func served(t testing.TB, handle Handler) *net.UnixConn {

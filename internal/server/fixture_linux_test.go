@@ -23,6 +23,7 @@ import (
 	"github.com/tenon-project/tenon/internal/identity"
 	"github.com/tenon-project/tenon/internal/policystore/policytest"
 	"github.com/tenon-project/tenon/internal/rpc"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 const listening = "listen.address = '127.0.0.1:0'\n"
@@ -200,9 +201,4 @@ func ping(c *client.Client) error {
 	return err
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Must

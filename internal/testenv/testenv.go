@@ -1,5 +1,5 @@
-// Package testenv tells tests what the machine lacks. A test that cannot run
-// is skipped by name, and with CI=true it fails.
+// Package testenv ends a test that cannot go on. One that needs what the machine
+// lacks is skipped by name, and with CI=true it fails.
 package testenv
 
 import (
@@ -7,6 +7,14 @@ import (
 	"os/exec"
 	"testing"
 )
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // Missing ends a test that needs what, which this machine does not have.
 func Missing(t testing.TB, what string) {

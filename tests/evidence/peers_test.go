@@ -27,7 +27,7 @@ import (
 	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-var must = audittest.Must
+var must = testenv.Must
 
 func tool(t *testing.T, name string, args ...string) *exec.Cmd {
 	return exec.Command(testenv.Program(t, filepath.Join(os.Getenv("TENON_PEERS"), "bin", name)), args...)

@@ -29,6 +29,7 @@ import (
 	"github.com/tenon-project/tenon/internal/harness"
 	"github.com/tenon-project/tenon/internal/ledger"
 	"github.com/tenon-project/tenon/internal/sink"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 const simulatedHosts = 200
@@ -52,7 +53,7 @@ type bench struct {
 // enrolMany is tenon fleet add without a process for each host.
 func (s *site) enrolMany(count int) (credentials []fleet.Credential) {
 	for i := range count {
-		audittest.Must(s.t, s.mirror.Add(fmt.Sprintf("host-%d.example.com", i), "", false, func(c fleet.Credential) error {
+		testenv.Must(s.t, s.mirror.Add(fmt.Sprintf("host-%d.example.com", i), "", false, func(c fleet.Credential) error {
 			credentials = append(credentials, c)
 			return nil
 		}))
@@ -89,7 +90,7 @@ func (n *bench) publish(settings config.Fleet) {
 	for _, h := range n.hosts {
 		inbox := fleet.NewInbox()
 		line, err := bus.Dial(lines, fleet.Access{Brokers: n.urls, Name: h.credential.Name, Login: h.credential.Login}, inbox)
-		audittest.Must(n.b, err)
+		testenv.Must(n.b, err)
 		options := uplink.Options{
 			Credential: h.credential, Log: h.log, Line: line, Receipts: inbox.Receipts, BookmarkFile: h.log.Dir() + ".json",
 			AnchorInterval: config.Audit{}.Interval(), Logger: slog.New(slog.DiscardHandler),
@@ -99,7 +100,7 @@ func (n *bench) publish(settings config.Fleet) {
 		}
 		options.BatchInterval, options.Heartbeat = settings.Pace()
 		publisher, err := uplink.New(options)
-		audittest.Must(n.b, err)
+		testenv.Must(n.b, err)
 		running.Go(func() { publisher.Run(n.b.Context()) })
 	}
 }
@@ -145,7 +146,7 @@ func (n *bench) read() reading {
 		segments, _ := fs.Glob(os.DirFS(dir), "*.seg")
 		for _, name := range segments {
 			info, err := os.Stat(filepath.Join(dir, name))
-			audittest.Must(n.b, err)
+			testenv.Must(n.b, err)
 			r.mirrorBytes += uint64(info.Size())
 		}
 		r.events += end
@@ -172,7 +173,7 @@ func (n *bench) report(from reading) (to reading) {
 		n.b.ReportMetric(value, unit)
 	}
 	described, err := n.mirror.Describe(time.Now())
-	audittest.Must(n.b, err)
+	testenv.Must(n.b, err)
 	for _, row := range described.Hosts {
 		if row.Alert != "" {
 			n.b.Fatalf("%+v", row)
@@ -196,7 +197,7 @@ func BenchmarkSteady(b *testing.B) {
 			ctx, cancel := context.WithTimeout(b.Context(), period+harness.Patience)
 			defer cancel()
 			events, err := n.mirror.Follow(ctx, client.EventsRequest{Machine: client.WholeFleet})
-			audittest.Must(b, err)
+			testenv.Must(b, err)
 			before, each := n.read(), rate*int(period/time.Second)
 			var hosts sync.WaitGroup
 			for _, h := range n.hosts {
@@ -204,7 +205,7 @@ func BenchmarkSteady(b *testing.B) {
 			}
 			var lags []time.Duration
 			for e, err := range events {
-				if audittest.Must(b, err); e.Sandbox == "" {
+				if testenv.Must(b, err); e.Sandbox == "" {
 					continue // a cosignature
 				}
 				if lags = append(lags, time.Since(e.Time)); len(lags) == each*simulatedHosts {
@@ -242,7 +243,7 @@ func BenchmarkBacklog(b *testing.B) {
 		for range 4 {
 			h.work.Fill(b, h.log, 5000, 500)
 			_, err := h.log.Checkpoint()
-			audittest.Must(b, err)
+			testenv.Must(b, err)
 		}
 	}
 	before := n.read()
@@ -287,7 +288,7 @@ func BenchmarkEnrolled(b *testing.B) {
 func procNumber(t testing.TB, file, label string, field int) float64 {
 	_, text, _ := strings.Cut(audittest.ReadFile(t, file), label)
 	number, err := strconv.ParseFloat(strings.Fields(text)[field], 64)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	return number
 }
 

@@ -67,7 +67,7 @@ func (s *site) admit() {
 // hub connects with the collectors' credential, once the stream and the bucket exist.
 func (s *site) hub() *bus.Hub {
 	hub, err := bus.OpenHub(s.mirror)
-	audittest.Must(s.t, err)
+	testenv.Must(s.t, err)
 	s.t.Cleanup(hub.Close)
 	s.retry("the stream and the bucket", hub.Prepare)
 	return hub

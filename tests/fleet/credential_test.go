@@ -13,21 +13,21 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tenon-project/tenon/client"
-	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/fleet"
 	"github.com/tenon-project/tenon/internal/fleet/bus"
 	"github.com/tenon-project/tenon/internal/harness"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func (s *site) credential(args ...string) fleet.Credential {
 	credential, err := fleet.ParseCredential([]byte(s.fleet(append([]string{"add"}, args...)...).OK()))
-	audittest.Must(s.t, err)
+	testenv.Must(s.t, err)
 	return credential
 }
 
 func (s *site) dial(credential fleet.Credential) *bus.Conn {
 	conn, err := bus.Connect(fleet.Access{Brokers: s.urls, Name: credential.Name, Login: credential.Login})
-	audittest.Must(s.t, err)
+	testenv.Must(s.t, err)
 	s.t.Cleanup(conn.Close)
 	return conn
 }
@@ -38,12 +38,12 @@ func TestACredentialWritesItsOwnSubjectOnly(t *testing.T) {
 	alpha, bravo := s.credential("alpha"), s.credential("bravo")
 	s.admit()
 	hub, conn := s.hub(), s.dial(alpha)
-	audittest.Must(t, hub.Push(t.Context(), []byte("the policy")))
+	testenv.Must(t, hub.Push(t.Context(), []byte("the policy")))
 	harness.Eventually(t, "a connection", conn.NATS.IsConnected)
 	wantRefusal := func(subject string, err error) {
 		t.Helper()
 		// The broker's complaint comes before its answer to the flush.
-		audittest.Must(t, errors.Join(err, conn.NATS.FlushTimeout(harness.Patience)))
+		testenv.Must(t, errors.Join(err, conn.NATS.FlushTimeout(harness.Patience)))
 		if err := conn.NATS.LastError(); !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), `"`+subject+`"`) {
 			t.Errorf("%s: the broker says %v", subject, err)
 		}
@@ -63,30 +63,30 @@ func TestACredentialWritesItsOwnSubjectOnly(t *testing.T) {
 	}
 	// Permissions do not cover the subject to which the broker is asked to reply.
 	for _, subject := range forbidden {
-		audittest.Must(t, conn.NATS.PublishRequest(own, subject, []byte("x")))
-		audittest.Must(t, conn.NATS.PublishRequest(policyRequest, subject, nil))
+		testenv.Must(t, conn.NATS.PublishRequest(own, subject, []byte("x")))
+		testenv.Must(t, conn.NATS.PublishRequest(policyRequest, subject, nil))
 	}
 	// Requests are answered in order, so those are done once these are.
 	for _, subject := range []string{own, policyRequest} {
 		_, err := conn.NATS.Request(subject, nil, harness.Patience)
-		audittest.Must(t, err)
+		testenv.Must(t, err)
 	}
 
 	// Each can write its own.
 	for _, c := range []fleet.Credential{alpha, bravo} {
 		line, err := bus.Dial(t.Context(), fleet.Access{Brokers: s.urls, Name: c.Name, Login: c.Login}, fleet.NewInbox())
-		audittest.Must(t, err)
+		testenv.Must(t, err)
 		s.retry(c.Name+" to publish", func(ctx context.Context) error { return line.Publish(ctx, []byte("x")) })
 	}
 	info, err := s.stream(hub).Info(t.Context(), jetstream.WithSubjectFilter(">"))
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	if stored := info.State.Subjects; len(stored) != 2 || stored[others] != 1 || info.State.FirstSeq != 1 {
 		t.Errorf("the stream holds %v, from %d on", stored, info.State.FirstSeq)
 	}
 	bucket, err := hub.JetStream.KeyValue(t.Context(), bus.Bucket)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	entry, err := bucket.Get(t.Context(), bus.PolicyKey)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	if entry.Revision() != 1 {
 		t.Errorf("the bucket holds %q, at revision %d", entry.Value(), entry.Revision())
 	}
@@ -104,7 +104,7 @@ func TestACredentialWritesItsOwnSubjectOnly(t *testing.T) {
 	s.admit()
 	for _, revoked := range []fleet.Credential{alpha, bravo} {
 		line, err := bus.Dial(t.Context(), fleet.Access{Brokers: s.urls, Name: revoked.Name, Login: revoked.Login}, fleet.NewInbox())
-		audittest.Must(t, err)
+		testenv.Must(t, err)
 		harness.Eventually(t, "a revoked credential to be refused", func() bool {
 			return strings.Contains(fmt.Sprint(line.Publish(t.Context(), nil)), "refuses this credential")
 		})

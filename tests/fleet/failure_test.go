@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-project/tenon/internal/fleet"
 	"github.com/tenon-project/tenon/internal/fleet/bus"
 	"github.com/tenon-project/tenon/internal/harness"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // load has a sandbox make files of new names, whose events the kernel cannot fold.
@@ -32,7 +33,7 @@ func (s *site) awaitProgress(hosts ...host) {
 	s.t.Helper()
 	for _, h := range hosts {
 		end, err := audit.End(h.LogDir())
-		audittest.Must(s.t, err)
+		testenv.Must(s.t, err)
 		defer s.await(h.name, "to be mirrored further", func(row client.FleetHost) bool { return row.Mirrored > end+200 })
 	}
 }

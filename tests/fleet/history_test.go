@@ -13,22 +13,23 @@ import (
 	"github.com/tenon-project/tenon/client"
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/audittest"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // rewrite replaces a stopped host's log by one in which a name is changed, under the same key.
 func (h host) rewrite(t *testing.T, from, to string) {
 	events := h.Events()
-	audittest.Must(t, os.RemoveAll(h.LogDir()))
+	testenv.Must(t, os.RemoveAll(h.LogDir()))
 	log := audittest.Reopen(t, h.LogDir(), auditlog.Options{})
 	for _, e := range events {
 		if e.Path = strings.ReplaceAll(e.Path, from, to); e.Kind == audit.KindAnchor {
 			e = audit.Event{Kind: audit.KindRead, Verdict: audit.Allow, Path: "/filler"} // it would give the rewrite away
 		}
-		audittest.Must(t, log.Append(e))
+		testenv.Must(t, log.Append(e))
 	}
 	_, err := log.Checkpoint()
-	audittest.Must(t, err)
-	audittest.Must(t, log.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, log.Close())
 }
 
 func TestARewrittenLogIsReported(t *testing.T) {
@@ -64,9 +65,9 @@ func TestARewrittenLogIsReported(t *testing.T) {
 
 	// The alert holds both signed checkpoints, and the host's log fails against the first.
 	record, err := s.mirror.Host("forked")
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	alarm, err := record.ReadAlarm()
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	if _, err := audit.Verify(forked.LogDir(), audit.Trust{Key: key, Checkpoints: []string{alarm.Held}}); err == nil {
 		t.Error("the rewritten log extends the mirror's checkpoint")
 	}
@@ -106,12 +107,12 @@ func TestARestoredOrReplacedLogIsReported(t *testing.T) {
 	restored.Settled()
 	s.awaitMirrored(restored)
 	restored.StopService()
-	audittest.Must(t, os.RemoveAll(restored.StateDir()))
-	audittest.Must(t, os.Rename(backup, restored.StateDir()))
+	testenv.Must(t, os.RemoveAll(restored.StateDir()))
+	testenv.Must(t, os.Rename(backup, restored.StateDir()))
 	restored.Service()
 
 	reinstalled.StopService()
-	audittest.Must(t, os.RemoveAll(reinstalled.StateDir()))
+	testenv.Must(t, os.RemoveAll(reinstalled.StateDir()))
 	reinstalled.Service()
 
 	s.awaitAlert("restored", client.HostRollback)

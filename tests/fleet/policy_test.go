@@ -13,9 +13,9 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
-	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/fleet"
 	"github.com/tenon-project/tenon/internal/policystore/policytest"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestEveryHostJudgesAPushedPolicy(t *testing.T) {
@@ -26,7 +26,7 @@ func TestEveryHostJudgesAPushedPolicy(t *testing.T) {
 	signer.Bare("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "signer").OK()
 	for _, h := range hosts {
 		file := filepath.Join(h.ConfigDir(), "allowed_signers")
-		audittest.Must(t, os.WriteFile(file, []byte(h.Read(file)+"security@example.com "+s.admin.Read("signer.pub")), 0o644))
+		testenv.Must(t, os.WriteFile(file, []byte(h.Read(file)+"security@example.com "+s.admin.Read("signer.pub")), 0o644))
 	}
 	signed := func(serial int, denied string) fleet.Push {
 		text := fmt.Sprintf("version = 1\nserial = %d\n[agents.pushed]\nextends = 'default'\nfiles.deny = [%q]\n", serial, denied)

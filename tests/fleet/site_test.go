@@ -17,10 +17,10 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
-	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/fleet"
 	"github.com/tenon-project/tenon/internal/harness"
 	"github.com/tenon-project/tenon/internal/ledger"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -45,7 +45,7 @@ func newSite(t testing.TB, brokers int, initFlags ...string) *site {
 	s.key = strings.TrimSpace(s.admin.Tenon(append([]string{"fleet", "init", "--mirror", dir, "--broker", strings.Join(s.urls, ",")}, initFlags...)...).OK())
 	var err error
 	s.mirror, err = fleet.Open(dir)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	return s
 }
 
@@ -94,7 +94,7 @@ func (s *site) enrol(name string) host {
 func (h host) credentialFile() string { return filepath.Join(h.ConfigDir(), "fleet.cred") }
 
 func (h host) install(t testing.TB, credential string) {
-	audittest.Must(t, os.WriteFile(h.credentialFile(), []byte(credential), 0o600))
+	testenv.Must(t, os.WriteFile(h.credentialFile(), []byte(credential), 0o600))
 }
 
 // launch starts the brokers, a collector and new hosts, and waits until all are mirrored.
@@ -117,7 +117,7 @@ func (s *site) launch(names ...string) (hosts []host, collector *harness.Process
 
 func (s *site) row(name string) client.FleetHost {
 	described, err := s.mirror.Describe(time.Now())
-	audittest.Must(s.t, err)
+	testenv.Must(s.t, err)
 	return described.Hosts[slices.IndexFunc(described.Hosts, func(h client.FleetHost) bool { return h.Name == name })]
 }
 
@@ -144,7 +144,7 @@ func (s *site) awaitState(name string, state client.HostState) client.FleetHost 
 
 func (s *site) copyOf(name string) string {
 	h, err := s.mirror.Host(name)
-	audittest.Must(s.t, err)
+	testenv.Must(s.t, err)
 	return h.LogDir()
 }
 
@@ -152,7 +152,7 @@ func (s *site) copyOf(name string) string {
 func (s *site) awaitMirrored(h host) {
 	s.t.Helper()
 	end, err := audit.End(h.LogDir())
-	audittest.Must(s.t, err)
+	testenv.Must(s.t, err)
 	s.await(h.name, fmt.Sprintf("to have %d events mirrored", end), func(client.FleetHost) bool {
 		last, _ := ledger.LastCheckpoint(s.copyOf(h.name)) // there is none at first
 		return last.Size >= max(end, 1)
@@ -186,7 +186,7 @@ func (s *site) verifiedExport(flags ...string) (result audit.Result) {
 	s.t.Helper()
 	file := filepath.Join(s.admin.Mkdir(fmt.Sprint("export-", time.Now().UnixNano())), "fleet.zip")
 	s.tenon(append([]string{"audit", "export", "-o", file}, flags...)...).OK()
-	audittest.Must(s.t, json.Unmarshal([]byte(s.admin.Tenon("audit", "verify", file, "--key", s.key, "--json").OK()), &result))
+	testenv.Must(s.t, json.Unmarshal([]byte(s.admin.Tenon("audit", "verify", file, "--key", s.key, "--json").OK()), &result))
 	return result
 }
 
@@ -194,7 +194,7 @@ func parseEvents(t testing.TB, lines string) (events []audit.Event) {
 	t.Helper()
 	for line := range strings.Lines(lines) {
 		var e audit.Event
-		audittest.Must(t, e.UnmarshalJSON([]byte(line)))
+		testenv.Must(t, e.UnmarshalJSON([]byte(line)))
 		events = append(events, e)
 	}
 	return events

@@ -14,9 +14,9 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/client"
-	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/harness"
 	"github.com/tenon-project/tenon/internal/testcert"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestAServiceShowsTheFleetToThoseWhoSeeAllEvents(t *testing.T) {
@@ -52,7 +52,7 @@ func TestAServiceShowsTheFleetToThoseWhoSeeAllEvents(t *testing.T) {
 	wantIn(t, analyst.Tenon("audit", "log", "--machine", "../alerts").Fails().Stderr, "not a host's name")
 
 	var rows []client.FleetHost
-	audittest.Must(t, json.Unmarshal([]byte(analyst.Tenon("fleet", "status", "--json").OK()), &rows))
+	testenv.Must(t, json.Unmarshal([]byte(analyst.Tenon("fleet", "status", "--json").OK()), &rows))
 	if row := rows[0]; row.Serial != 1 || !slices.Contains(row.Protections, "landlock") || row.Version == "" || row.Mirrored == 0 {
 		t.Errorf("got %+v", row)
 	}
@@ -70,7 +70,7 @@ func TestAServiceShowsTheFleetToThoseWhoSeeAllEvents(t *testing.T) {
 
 	// An alert reaches the service's own log, and so its sinks.
 	hosts[0].StopService()
-	audittest.Must(t, os.RemoveAll(hosts[0].StateDir()))
+	testenv.Must(t, os.RemoveAll(hosts[0].StateDir()))
 	hosts[0].Service()
 	developer.WaitEvent(func(e audit.Event) bool { return e.Kind == audit.KindAlert && e.Target == "alpha" })
 }

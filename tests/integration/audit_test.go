@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/audittest"
 	"github.com/tenon-project/tenon/internal/harness"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // logKeeper returns the world as the one who may export and verify its log.
@@ -82,7 +83,7 @@ func TestAuditCommands(t *testing.T) {
 		segment := filepath.Join(w.LogDir(), "00000000000000000000.seg")
 		stored := []byte(w.Read(segment))
 		stored[len(stored)/2] ^= 1
-		audittest.Must(t, os.WriteFile(segment, stored, 0o600))
+		testenv.Must(t, os.WriteFile(segment, stored, 0o600))
 		wantInOutput(t, keeper.Tenon("audit", "verify", "--dir", w.LogDir()).Fails().Stderr, "not verified: event ")
 	})
 }
@@ -144,7 +145,7 @@ const makeFilesForEver = `i=0; while :; do i=$((i+1)); : >made-$i; done`
 
 func TestKilledService(t *testing.T) {
 	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("TENON_TEST_KILLS"), "3"))
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	w := harness.New(t, harness.Service)
 	var trust audit.Trust
 	for range rounds {
@@ -166,8 +167,8 @@ func TestKilledService(t *testing.T) {
 
 func TestFullDiskFreezesASandbox(t *testing.T) {
 	w := harness.New(t, harness.Service)
-	audittest.Must(t, os.MkdirAll(w.StateDir(), 0o755))
-	audittest.Must(t, syscall.Mount("tmpfs", w.StateDir(), "tmpfs", 0, "size=16m,mode=755"))
+	testenv.Must(t, os.MkdirAll(w.StateDir(), 0o755))
+	testenv.Must(t, syscall.Mount("tmpfs", w.StateDir(), "tmpfs", 0, "size=16m,mode=755"))
 	t.Cleanup(func() { _ = syscall.Unmount(w.StateDir(), syscall.MNT_DETACH) })
 	w.ServiceConfig("[audit]\non_loss = \"block\"\n")
 	made := func() int {
@@ -192,7 +193,7 @@ func TestFullDiskFreezesASandbox(t *testing.T) {
 		return made() == before
 	})
 
-	audittest.Must(t, os.Remove(ballast))
+	testenv.Must(t, os.Remove(ballast))
 	harness.Eventually(t, "the sandbox to go on", func() bool { return made() > before })
 	w.Write("enough", "")
 	load.Wait().OK()

@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-project/tenon/internal/config"
 	"github.com/tenon-project/tenon/internal/fleet"
 	"github.com/tenon-project/tenon/internal/ledger"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func must[T any](value T, err error) T {
@@ -41,7 +42,7 @@ type scene struct {
 func newScene(t *testing.T, key string) *scene {
 	s := &scene{t: t, log: audittest.Open(t, auditlog.Options{SegmentSize: 16 << 10}), work: audittest.NewWorkload(1, 100, 100)}
 	s.home = must(fleet.Create(filepath.Join(t.TempDir(), "mirror"), config.Collector{Version: 1, Brokers: []string{"nats://127.0.0.1:1"}, Replicas: 1}))
-	audittest.Must(t, s.home.Add("alpha", key, false, func(fleet.Credential) error { return nil }))
+	testenv.Must(t, s.home.Add("alpha", key, false, func(fleet.Credential) error { return nil }))
 	s.restart()
 	s.rewind(0)
 	return s
@@ -70,7 +71,7 @@ func (s *scene) report(events int) (messages [][]byte) {
 
 func (s *scene) deliver(messages [][]byte) {
 	for _, message := range messages {
-		audittest.Must(s.t, s.hear(message, time.Now()))
+		testenv.Must(s.t, s.hear(message, time.Now()))
 	}
 }
 
@@ -98,7 +99,7 @@ func (s *scene) wantWholeCopy() {
 func TestMessagesReadAgainRaiseNoAlert(t *testing.T) {
 	s := newScene(t, "")
 	stream := append(s.report(200), s.report(0)...)
-	audittest.Must(t, s.log.RotateKey())
+	testenv.Must(t, s.log.RotateKey())
 	stream = append(stream, s.report(200)...)
 	s.deliver(stream)
 	s.restart()
@@ -115,7 +116,7 @@ func TestALostPartIsAskedForAgain(t *testing.T) {
 	for bulk.Len() < 1<<20 {
 		bulk.WriteString(rand.Text())
 	}
-	audittest.Must(t, s.log.Append(audit.Event{Kind: audit.KindRead, Path: bulk.String()}))
+	testenv.Must(t, s.log.Append(audit.Event{Kind: audit.KindRead, Path: bulk.String()}))
 	parts := s.report(0)
 	if len(parts) < 3 {
 		t.Fatalf("the report has %d parts", len(parts))
@@ -135,11 +136,11 @@ func TestEventsPrunedBeforeTheyCameAreAGap(t *testing.T) {
 	s := newScene(t, "")
 	s.deliver(s.report(10))
 	s.work.Fill(t, s.log, 1000, 20)
-	audittest.Must(t, s.log.Prune(auditlog.Retention{MaxSize: 1}, time.Now()))
+	testenv.Must(t, s.log.Prune(auditlog.Retention{MaxSize: 1}, time.Now()))
 	s.deliver(s.report(0))
 	s.want(client.HostGap, "no longer has the events from 10 to")
 
-	audittest.Must(t, s.Reset(""))
+	testenv.Must(t, s.Reset(""))
 	s.restart()
 	s.rewind(s.receipt().Size)
 	s.deliver(s.report(0))
@@ -150,9 +151,9 @@ func TestAKeyThatWasReplacedCannotGoOn(t *testing.T) {
 	s := newScene(t, "")
 	s.deliver(s.report(10))
 	stolen := t.TempDir()
-	audittest.Must(t, os.CopyFS(stolen, os.DirFS(filepath.Dir(s.log.Dir()))))
-	audittest.Must(t, os.Chmod(filepath.Join(stolen, "audit.key"), 0o600))
-	audittest.Must(t, s.log.RotateKey())
+	testenv.Must(t, os.CopyFS(stolen, os.DirFS(filepath.Dir(s.log.Dir()))))
+	testenv.Must(t, os.Chmod(filepath.Join(stolen, "audit.key"), 0o600))
+	testenv.Must(t, s.log.RotateKey())
 	s.deliver(s.report(10))
 	s.wantWholeCopy()
 
@@ -168,8 +169,8 @@ func TestAKeyThatWasReplacedCannotGoOn(t *testing.T) {
 func TestAForkOfTheSameSizeIsSeenInAHeartbeat(t *testing.T) {
 	s := newScene(t, "")
 	s.deliver(s.report(10))
-	audittest.Must(t, s.log.Close())
-	audittest.Must(t, os.RemoveAll(s.log.Dir()))
+	testenv.Must(t, s.log.Close())
+	testenv.Must(t, os.RemoveAll(s.log.Dir()))
 	s.log = audittest.Reopen(t, s.log.Dir(), auditlog.Options{})
 	s.rewind(10)
 	s.deliver(s.report(10))
@@ -195,7 +196,7 @@ func TestOnlyThePinnedKeyIsMirrored(t *testing.T) {
 func TestHeldMessagesDoNotHideSilence(t *testing.T) {
 	s := newScene(t, "")
 	late := time.Now().Add(time.Hour)
-	audittest.Must(t, s.hear(s.report(10)[0], late))
+	testenv.Must(t, s.hear(s.report(10)[0], late))
 	if state, _ := s.Judge(&s.status, nil, late, time.Minute); state != client.HostQuiet {
 		t.Errorf("got %s", state)
 	}

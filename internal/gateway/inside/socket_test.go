@@ -10,31 +10,31 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tenon-project/tenon/internal/audittest"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestAcceptedConnectionsAreNotPaced(t *testing.T) {
 	fd, err := newSocket(unix.AF_INET)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	file := os.NewFile(uintptr(fd), "listener")
 	defer file.Close()
-	audittest.Must(t, listen(fd, netip.MustParseAddrPort("127.0.0.1:0")))
+	testenv.Must(t, listen(fd, netip.MustParseAddrPort("127.0.0.1:0")))
 	listener, err := tcpListener(file)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	defer listener.Close()
 
 	client, err := net.Dial("tcp", listener.Addr().String())
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	defer client.Close()
 	accepted, err := listener.AcceptTCP()
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	defer accepted.Close()
 	socket, err := accepted.File()
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	defer socket.Close()
 
 	got, err := unix.GetsockoptString(int(socket.Fd()), unix.SOL_TCP, unix.TCP_CONGESTION)
-	audittest.Must(t, err)
+	testenv.Must(t, err)
 	if got != "reno" {
 		t.Errorf("congestion control is %q, want reno", got)
 	}
