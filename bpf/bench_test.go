@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-project/tenon/internal/auditlog"
 	"github.com/tenon-project/tenon/internal/hostfs"
 	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -29,14 +30,14 @@ const (
 // openMany opens each of many files in three ways, so that no two facts are the
 // same, at args[0] opens a second or, for 0, as fast as it can.
 func openMany(args []string) {
-	rate := mustGet(strconv.Atoi(args[0]))
-	dir := mustGet(unix.Open("src/lib/many", unix.O_PATH, 0))
+	rate := testenv.Value(strconv.Atoi(args[0]))
+	dir := testenv.Value(unix.Open("src/lib/many", unix.O_PATH, 0))
 	began := time.Now()
 	for i := range manyOpens {
 		if rate > 0 && i%256 == 0 {
 			time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / time.Duration(rate))))
 		}
-		unix.Close(mustGet(unix.Openat(dir, "file"+strconv.Itoa(i%manyFiles), i/manyFiles, 0)))
+		unix.Close(testenv.Value(unix.Openat(dir, "file"+strconv.Itoa(i%manyFiles), i/manyFiles, 0)))
 	}
 }
 
@@ -44,7 +45,7 @@ func openMany(args []string) {
 // event being written to a real log, under the default agent's plan.
 func BenchmarkKernelToLog(b *testing.B) {
 	r := startRecorder(b)
-	workspace := mustGet(filepath.EvalSymlinks(b.TempDir()))
+	workspace := testenv.Value(filepath.EvalSymlinks(b.TempDir()))
 	many := filepath.Join(workspace, "src/lib/many")
 	must(os.MkdirAll(many, 0o755))
 	must(unix.Mount("", many, "tmpfs", 0, "nr_inodes=0"))
@@ -52,7 +53,7 @@ func BenchmarkKernelToLog(b *testing.B) {
 	for i := range manyFiles {
 		must(touch(many+"/file"+strconv.Itoa(i), unix.O_CREAT))
 	}
-	plan := mustGet(policy.Builtin().Plan("default", policy.Request{
+	plan := testenv.Value(policy.Builtin().Plan("default", policy.Request{
 		User: "tester", Home: b.TempDir(), Workspace: workspace, StateDir: b.TempDir(),
 		Env: os.Environ(), Command: []string{"true"}, FS: hostfs.FS{},
 	}))
@@ -68,7 +69,7 @@ func BenchmarkKernelToLog(b *testing.B) {
 		{"unpaced-blocking", 0, true, true},
 	} {
 		b.Run(load.name, func(b *testing.B) {
-			log := mustGet(auditlog.Open(filepath.Join(b.TempDir(), "audit"), auditlog.Options{}))
+			log := testenv.Value(auditlog.Open(filepath.Join(b.TempDir(), "audit"), auditlog.Options{}))
 			defer log.Close()
 			var batch []audit.Event
 			var lost int64
@@ -136,7 +137,7 @@ func BenchmarkWatch(b *testing.B) {
 			var spent time.Duration
 			for b.Loop() {
 				began := time.Now()
-				w := mustGet(r.Watch(sandbox))
+				w := testenv.Value(r.Watch(sandbox))
 				spent += time.Since(began)
 				must(w.Close())
 				if linger == 0 {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 var (
@@ -61,15 +62,15 @@ func touch(name string, flags int) error {
 func changeFiles([]string) {
 	marked(func() {
 		must(unix.Mkdir("d", 0o755))
-		dir := mustGet(unix.Open("d", unix.O_PATH, 0))
-		fd := mustGet(unix.Openat(dir, "a\n\xff", unix.O_CREAT|unix.O_WRONLY, 0o644))
+		dir := testenv.Value(unix.Open("d", unix.O_PATH, 0))
+		fd := testenv.Value(unix.Openat(dir, "a\n\xff", unix.O_CREAT|unix.O_WRONLY, 0o644))
 		must(unix.Renameat(dir, "a\n\xff", unix.AT_FDCWD, "d/../a"))
 		must(touch("a", unix.O_CREAT|unix.O_WRONLY))
 		must(touch("./a", unix.O_RDWR))
 		must(unix.Symlink("d/..//a", "s"))
 		must(touch("s", unix.O_RDONLY))
 		must(unix.Link("a", "d/h"))
-		unix.Close(mustGet(unix.Openat2(dir, "h", &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_TRUNC})))
+		unix.Close(testenv.Value(unix.Openat2(dir, "h", &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_TRUNC})))
 		must(unix.Truncate("a", 1))
 		must(unix.Ftruncate(fd, 0))
 		must(unix.Chmod(fmt.Sprint("/proc/self/fd/", fd), 0o600))
@@ -193,8 +194,8 @@ func testRefusals(t *testing.T, c *box) {
 }
 
 func useSockets([]string) {
-	socket := func(family, kind int) int { return mustGet(unix.Socket(family, kind, 0)) }
-	loopback := mustGet(unix.NewIfreq("lo"))
+	socket := func(family, kind int) int { return testenv.Value(unix.Socket(family, kind, 0)) }
+	loopback := testenv.Value(unix.NewIfreq("lo"))
 	loopback.SetUint16(unix.IFF_UP)
 	must(unix.IoctlIfreq(socket(unix.AF_INET, unix.SOCK_DGRAM), unix.SIOCSIFFLAGS, loopback))
 	// The network namespace is the actor's own, and holds nothing but loopback.
@@ -255,7 +256,7 @@ func testPrograms(t *testing.T, c *box) {
 		t.Fatalf("%d programs ran, want the actor and its four, and not init", len(execs))
 	}
 	self, script, killed, long, longer := execs[0], execs[1], execs[2], execs[3], execs[4]
-	if self.Path != mustGet(os.Executable()) || self.PPID != cmd.Process.Pid || self.Time.Before(began) || self.Time.After(time.Now()) {
+	if self.Path != testenv.Value(os.Executable()) || self.PPID != cmd.Process.Pid || self.Time.Before(began) || self.Time.After(time.Now()) {
 		t.Errorf("the actor, a child of %d started after %v, is %+v", cmd.Process.Pid, began, self)
 	}
 	if self.Sandbox != "box" || self.Principal != "tester" || self.Agent != "test" {
@@ -337,17 +338,17 @@ func testRepeats(t *testing.T, c *box) {
 }
 
 func descend(dir, levels int) int {
-	return mustGet(unix.Openat(dir, strings.Repeat("d/", levels), unix.O_PATH, 0))
+	return testenv.Value(unix.Openat(dir, strings.Repeat("d/", levels), unix.O_PATH, 0))
 }
 
 func openDeepFile([]string) {
 	long := descend(unix.AT_FDCWD, 1900)
-	mustGet(unix.Openat(long, "leaf", unix.O_CREAT, 0o644))
-	mustGet(unix.Openat(descend(long, 300), "leaf", unix.O_CREAT, 0o644))
+	testenv.Value(unix.Openat(long, "leaf", unix.O_CREAT, 0o644))
+	testenv.Value(unix.Openat(descend(long, 300), "leaf", unix.O_CREAT, 0o644))
 }
 
 func testDeepFile(t *testing.T, c *box) {
-	dir := mustGet(unix.Open(c.dir, unix.O_PATH, 0))
+	dir := testenv.Value(unix.Open(c.dir, unix.O_PATH, 0))
 	for range 2200 {
 		must(unix.Mkdirat(dir, "d", 0o755))
 		parent := dir
@@ -370,19 +371,19 @@ func carryOut([]string) {
 	child := exec.Command("/proc/self/exe")
 	child.Env = []string{actorVariable + "=carried"}
 	child.Stderr = os.Stderr
-	proceed, said := mustGet(child.StdinPipe()), mustGet(child.StdoutPipe())
+	proceed, said := testenv.Value(child.StdinPipe()), testenv.Value(child.StdoutPipe())
 	must(child.Start())
 	var thread uintptr
-	mustGet(fmt.Fscanln(said, &thread))
+	testenv.Value(fmt.Fscanln(said, &thread))
 	must(unix.Mkdir("init's own", 0o755))
 	carry := func(call uintptr, dir int, name string) {
-		text := mustGet(unix.BytePtrFromString(name))
+		text := testenv.Value(unix.BytePtrFromString(name))
 		if _, _, errno := unix.Syscall6(call, uintptr(dir), uintptr(unsafe.Pointer(text)), 0o755, 0, 0, observe.CallerTag|thread); errno != 0 {
 			panic(errno)
 		}
 	}
 	carry(unix.SYS_MKDIRAT, unix.AT_FDCWD, "interrupted")
-	own, file := mustGet(unix.Open("/proc/self/fd", unix.O_PATH, 0)), mustGet(unix.Open("interrupted", unix.O_PATH, 0))
+	own, file := testenv.Value(unix.Open("/proc/self/fd", unix.O_PATH, 0)), testenv.Value(unix.Open("interrupted", unix.O_PATH, 0))
 	carry(unix.SYS_FCHMODAT, own, strconv.Itoa(file))
 	carry(unix.SYS_MKDIRAT, unix.AT_FDCWD, "true")
 	proceed.Close()
@@ -395,7 +396,7 @@ func returnFromCarried([]string) {
 		_, _ = os.Stdin.Read(make([]byte, 1))
 		must(unix.Mkdir("swapped", 0o755))
 		// The tag means nothing but from init.
-		cwd, text := unix.AT_FDCWD, mustGet(unix.BytePtrFromString("tagged"))
+		cwd, text := unix.AT_FDCWD, testenv.Value(unix.BytePtrFromString("tagged"))
 		_, _, _ = unix.Syscall6(unix.SYS_MKDIRAT, uintptr(cwd), uintptr(unsafe.Pointer(text)), 0o755, 0, 0, observe.CallerTag|9999)
 	})
 }

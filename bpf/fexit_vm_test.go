@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 var _ = actor("swaps", swapDuringCalls)
@@ -77,8 +78,8 @@ func misnamed(t *testing.T, r *Recorder, what string, rounds int) (wrong int) {
 // "path" or the "descriptor", as args[0] says.
 func swapDuringCalls(args []string) {
 	must(unix.Mount("", ".", "tmpfs", 0, ""))
-	must(unix.Chdir(mustGet(unix.Getwd())))
-	rounds := mustGet(strconv.Atoi(args[1]))
+	must(unix.Chdir(testenv.Value(unix.Getwd())))
+	rounds := testenv.Value(strconv.Atoi(args[1]))
 	if args[0] == "descriptor" {
 		swapDescriptor(rounds)
 	} else {
@@ -90,8 +91,8 @@ func swapDuringCalls(args []string) {
 // call is about to return is replaced with one for "decoy".
 func swapDescriptor(rounds int) {
 	must(touch("real", unix.O_CREAT))
-	decoy := mustGet(unix.Open("decoy", unix.O_CREAT|unix.O_RDWR, 0o644))
-	next := mustGet(unix.Dup(decoy))
+	decoy := testenv.Value(unix.Open("decoy", unix.O_CREAT|unix.O_RDWR, 0o644))
+	next := testenv.Value(unix.Dup(decoy))
 	unix.Close(next)
 	var round atomic.Int64
 	go func() {
@@ -112,7 +113,7 @@ func swapDescriptor(rounds int) {
 		for range rounds {
 			unix.Close(next)
 			round.Add(1)
-			if fd := mustGet(unix.Open("real", unix.O_RDONLY, 0)); fd != next {
+			if fd := testenv.Value(unix.Open("real", unix.O_RDONLY, 0)); fd != next {
 				unix.Close(fd)
 			}
 		}
@@ -122,8 +123,8 @@ func swapDescriptor(rounds int) {
 // swapPath truncates a name that keeps changing between "a" and "b", each time
 // to a new length, and prints which of the two it was.
 func swapPath(rounds int) {
-	a := mustGet(unix.Open("a", unix.O_CREAT|unix.O_RDWR, 0o644))
-	mustGet(unix.Open("b", unix.O_CREAT|unix.O_RDWR, 0o644))
+	a := testenv.Value(unix.Open("a", unix.O_CREAT|unix.O_RDWR, 0o644))
+	testenv.Value(unix.Open("b", unix.O_CREAT|unix.O_RDWR, 0o644))
 	var name atomic.Uint32 // one letter and a NUL
 	name.Store('a')
 	go func() {
@@ -140,10 +141,10 @@ func swapPath(rounds int) {
 			if _, _, errno := unix.Syscall(unix.SYS_TRUNCATE, uintptr(unsafe.Pointer(&name)), uintptr(size), 0); errno != 0 {
 				panic(errno)
 			}
-			if truth[i] = 'b'; mustGet(unix.Seek(a, 0, unix.SEEK_END)) == size {
+			if truth[i] = 'b'; testenv.Value(unix.Seek(a, 0, unix.SEEK_END)) == size {
 				truth[i] = 'a'
 			}
 		}
 	})
-	mustGet(fmt.Fprintf(os.Stdout, "%s", truth))
+	testenv.Value(fmt.Fprintf(os.Stdout, "%s", truth))
 }

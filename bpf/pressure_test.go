@@ -20,6 +20,7 @@ import (
 
 	"github.com/tenon-project/tenon/audit"
 	"github.com/tenon-project/tenon/internal/observe"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 const (
@@ -33,7 +34,7 @@ var _ = actor("flood", flood)
 // flood looks for args[0] distinct hidden files.
 func flood(args []string) {
 	padding := strings.Repeat("x", 200)
-	for i := range mustGet(strconv.Atoi(args[0])) {
+	for i := range testenv.Value(strconv.Atoi(args[0])) {
 		_ = touch(floodPrefix+padding+"/"+strconv.Itoa(i), unix.O_RDONLY)
 	}
 }

@@ -62,11 +62,6 @@ func must(err error) {
 	}
 }
 
-func mustGet[T any](value T, err error) T {
-	must(err)
-	return value
-}
-
 func startRecorder(t testing.TB, opts ...Option) *Recorder {
 	t.Helper()
 	testenv.Root(t)
@@ -92,13 +87,13 @@ type box struct {
 
 func newBox(t testing.TB, r *Recorder, adjust ...func(*box)) *box {
 	t.Helper()
-	c := &box{t: t, dir: mustGet(filepath.EvalSymlinks(t.TempDir()))}
+	c := &box{t: t, dir: testenv.Value(filepath.EvalSymlinks(t.TempDir()))}
 	tree, err := cgroup.Open(fmt.Sprintf("test-%d-%p", os.Getpid(), c))
 	if err != nil {
 		testenv.Missing(t, "a writable cgroup hierarchy")
 	}
 	t.Cleanup(func() { tree.Close() })
-	c.group = mustGet(tree.New("box", policy.Limits{}))
+	c.group = testenv.Value(tree.New("box", policy.Limits{}))
 	t.Cleanup(func() { _ = c.group.Remove() })
 	c.sandbox = observe.Sandbox{
 		ID: "box", Principal: "tester", Cgroup: c.group.ID(),
@@ -121,7 +116,7 @@ func newBox(t testing.TB, r *Recorder, adjust ...func(*box)) *box {
 		f(c)
 	}
 	if r != nil {
-		c.watch = mustGet(r.Watch(c.sandbox))
+		c.watch = testenv.Value(r.Watch(c.sandbox))
 		t.Cleanup(func() { c.watch.Close() })
 	}
 	return c
@@ -129,9 +124,9 @@ func newBox(t testing.TB, r *Recorder, adjust ...func(*box)) *box {
 
 // command returns an actor in the box, with pid, mount and network namespaces of its own.
 func (c *box) command(name string, args ...string) *exec.Cmd {
-	dir := mustGet(c.group.Directory())
+	dir := testenv.Value(c.group.Directory())
 	c.t.Cleanup(func() { dir.Close() })
-	cmd := exec.Command(mustGet(os.Executable()), args...)
+	cmd := exec.Command(testenv.Value(os.Executable()), args...)
 	cmd.Dir = c.dir
 	cmd.Env = append(os.Environ(), actorVariable+"="+name)
 	cmd.Stderr = new(bytes.Buffer)

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func lingerFor(linger time.Duration) Option { return func(o *options) { o.linger = linger } }
@@ -36,7 +38,7 @@ func TestEventsComeOnceWhileAChildHoldsTheClosedLink(t *testing.T) {
 	first := expectEachOnce(t, r)
 
 	// A child has every descriptor from its fork to its exec. This one keeps it longer.
-	held := os.NewFile(uintptr(mustGet(unix.FcntlInt(uintptr(r.sysExit.(interface{ FD() int }).FD()), unix.F_DUPFD_CLOEXEC, 0))), "link")
+	held := os.NewFile(uintptr(testenv.Value(unix.FcntlInt(uintptr(r.sysExit.(interface{ FD() int }).FD()), unix.F_DUPFD_CLOEXEC, 0))), "link")
 	child := exec.Command("sleep", "infinity")
 	child.ExtraFiles = []*os.File{held}
 	first.start(child)

@@ -19,14 +19,8 @@ import (
 	"github.com/tenon-project/tenon/internal/anchor"
 	"github.com/tenon-project/tenon/internal/ledger"
 	"github.com/tenon-project/tenon/internal/record"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 var logKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 
@@ -39,13 +33,13 @@ func randomReport(seed byte, size int) *Report {
 	r := &Report{
 		Version: Version, Sequence: random.Uint64(), Time: time.Unix(0, random.Int64()).UTC(), Stopping: random.IntN(2) == 0,
 		Health: client.Health{Version: "1.2.3", Serial: random.Int64(), Missing: []string{"bpf-lsm"}},
-		Keys:   "tenon-keys/v1\n" + must(note.NewEd25519VerifierKey("tenon/test", logKey.Public().(ed25519.PublicKey))) + "\n",
+		Keys:   "tenon-keys/v1\n" + testenv.Value(note.NewEd25519VerifierKey("tenon/test", logKey.Public().(ed25519.PublicKey))) + "\n",
 	}
 	r.From, r.Checkpoint.Size = random.Uint64(), random.Uint64()
 	for range random.IntN(4) {
 		stretch := ledger.Stretch{Records: make([]byte, 1+random.IntN(size))}
-		must(source.Read(stretch.Records))
-		must(source.Read(stretch.Seal[:]))
+		testenv.Value(source.Read(stretch.Records))
+		testenv.Value(source.Read(stretch.Seal[:]))
 		r.Stretches = append(r.Stretches, stretch)
 	}
 	return r
@@ -56,9 +50,9 @@ func TestAReportSurvivesItsMessages(t *testing.T) {
 	for seed := range byte(40) {
 		want := randomReport(seed, 1<<(seed%21))
 		var joined []byte
-		messages := channel.SealReport(want.Sequence, must(want.Encode("alpha", sign)))
+		messages := channel.SealReport(want.Sequence, testenv.Value(want.Encode("alpha", sign)))
 		for i, message := range messages {
-			part := must(channel.OpenPart(message))
+			part := testenv.Value(channel.OpenPart(message))
 			if len(message) > MaxMessage || part.Sequence != want.Sequence || int(part.Index) != i || int(part.Last) != len(messages)-1 {
 				t.Fatalf("seed %d: message %d of %d has %d bytes, and is part %d up to %d", seed, i, len(messages), len(message), part.Index, part.Last)
 			}
@@ -75,7 +69,7 @@ func TestAReportSurvivesItsMessages(t *testing.T) {
 }
 
 func TestAChangedOrMisdirectedMessageIsRefused(t *testing.T) {
-	channel, encoded := NewChannel("alpha", Secret{1}), must(randomReport(1, 20).Encode("alpha", sign))
+	channel, encoded := NewChannel("alpha", Secret{1}), testenv.Value(randomReport(1, 20).Encode("alpha", sign))
 	message, receipt := channel.SealReport(1, encoded)[0], channel.SealReceipt(Receipt{Version: Version, Size: 7})
 	openPart := func(c Channel, b []byte) error { _, err := c.OpenPart(b); return err }
 	openReceipt := func(c Channel, b []byte) error { _, err := c.OpenReceipt(b); return err }
@@ -107,22 +101,22 @@ func TestAChangedOrMisdirectedMessageIsRefused(t *testing.T) {
 func TestAReportPastTheLimitIsRefused(t *testing.T) {
 	r := randomReport(1, 1)
 	r.Stretches = []ledger.Stretch{{Records: make([]byte, maxReport)}}
-	if _, _, err := DecodeReport("alpha", must(r.Encode("alpha", sign)), nil); !strings.Contains(fmt.Sprint(err), "32 MiB") {
+	if _, _, err := DecodeReport("alpha", testenv.Value(r.Encode("alpha", sign)), nil); !strings.Contains(fmt.Sprint(err), "32 MiB") {
 		t.Errorf("got %v", err)
 	}
 }
 
 // FuzzMessages seals its input first, as a host that has been taken over could.
 func FuzzMessages(f *testing.F) {
-	encoded := must(randomReport(3, 20).Encode("alpha", sign))
-	f.Add(must(must(decoder()).DecodeAll(encoded[:len(encoded)-ed25519.SignatureSize], nil)))
+	encoded := testenv.Value(randomReport(3, 20).Encode("alpha", sign))
+	f.Add(testenv.Value(testenv.Value(decoder()).DecodeAll(encoded[:len(encoded)-ed25519.SignatureSize], nil)))
 	f.Add(record.AppendSized(nil, []byte(`{"version":1}`)))
 	f.Add(append([]byte{Version, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0}, encoded...))
 	f.Add([]byte(`{"version":1,"size":3,"policy":"x","alarm":{"state":"fork"}}`))
 	channel := NewChannel("alpha", Secret{1})
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		if r, err := parseReport(plain); err == nil {
-			if again, _, err := DecodeReport("alpha", must(r.Encode("alpha", sign)), nil); err == nil && !reflect.DeepEqual(again.Stretches, r.Stretches) {
+			if again, _, err := DecodeReport("alpha", testenv.Value(r.Encode("alpha", sign)), nil); err == nil && !reflect.DeepEqual(again.Stretches, r.Stretches) {
 				t.Error("its events changed")
 			}
 		}
@@ -142,7 +136,7 @@ func FuzzMessages(f *testing.F) {
 
 func credentialOf(seed byte) (Credential, string) {
 	c := Credential{Version, "build-7.example.com", Secret{seed, 1}, Secret{seed, 2}, anchor.NewCosigner("tenon-fleet/test", Secret{seed}).String()}
-	return c, string(must(toml.Marshal(c)))
+	return c, string(testenv.Value(toml.Marshal(c)))
 }
 
 func TestACredentialIsReadAsPeopleSaveIt(t *testing.T) {
@@ -172,7 +166,7 @@ func FuzzParseCredential(f *testing.F) {
 	_, text := credentialOf(1)
 	f.Add([]byte(text))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if c, err := ParseCredential(text); err == nil && must(ParseCredential(must(toml.Marshal(c)))) != c {
+		if c, err := ParseCredential(text); err == nil && testenv.Value(ParseCredential(testenv.Value(toml.Marshal(c)))) != c {
 			t.Errorf("%+v changes when it is saved", c)
 		}
 	})
@@ -188,7 +182,7 @@ func FuzzHostName(f *testing.F) {
 			return
 		}
 		odd := func(r rune) bool { return r > '~' || r <= ' ' || strings.ContainsRune(`/\_*>$"`, r) }
-		if must(HostName(name)) != name || strings.ContainsFunc(name, odd) || name[0] == '.' || len(name) > 128 || name == client.CollectorMachine {
+		if testenv.Value(HostName(name)) != name || strings.ContainsFunc(name, odd) || name[0] == '.' || len(name) > 128 || name == client.CollectorMachine {
 			t.Errorf("%q became %q", typed, name)
 		}
 	})

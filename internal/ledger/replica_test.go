@@ -19,22 +19,15 @@ import (
 	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // tear cuts the newest segment of a copy, as a power cut may.
 func tear(t *testing.T, dir string, random *rand.Rand) {
-	segments := must(filepath.Glob(filepath.Join(dir, "*.seg")))
+	segments := testenv.Value(filepath.Glob(filepath.Join(dir, "*.seg")))
 	if len(segments) == 0 {
 		return
 	}
 	newest := slices.Max(segments)
 	const pastHeader = 500
-	if size := must(os.Stat(newest)).Size(); size > pastHeader {
+	if size := testenv.Value(os.Stat(newest)).Size(); size > pastHeader {
 		testenv.Must(t, os.Truncate(newest, pastHeader+random.Int64N(size-pastHeader)))
 	}
 }
@@ -48,22 +41,22 @@ func TestAReplicaOutlastsRepeatsLossesAndCrashes(t *testing.T) {
 				if work.Fill(t, log, 1+random.IntN(150), 40); i%5 == 4 {
 					testenv.Must(t, log.RotateKey())
 				}
-				must(log.Checkpoint())
+				testenv.Value(log.Checkpoint())
 			}
-			keys, last := must(ledger.ReadKeys(log.Dir())), must(ledger.LastCheckpoint(log.Dir()))
-			replica, extractor := must(ledger.OpenReplica(dir)), ledger.NewExtractor(log.Dir(), 0)
+			keys, last := testenv.Value(ledger.ReadKeys(log.Dir())), testenv.Value(ledger.LastCheckpoint(log.Dir()))
+			replica, extractor := testenv.Value(ledger.OpenReplica(dir)), ledger.NewExtractor(log.Dir(), 0)
 			for replica.Size() < last.Size {
 				switch roll := random.IntN(8); {
 				case roll == 0:
 					extractor = ledger.NewExtractor(log.Dir(), random.Uint64N(replica.Size()+1))
 				case roll == 1 && !replica.Empty():
-					must(extractor.Next(last.Size, 1))
+					testenv.Value(extractor.Next(last.Size, 1))
 				case roll == 2:
 					tear(t, dir, random)
-					replica = must(ledger.OpenReplica(dir))
+					replica = testenv.Value(ledger.OpenReplica(dir))
 				}
 				testenv.Must(t, replica.Pin(keys))
-				err := replica.Append(keys, must(extractor.Next(last.Size, random.IntN(20<<10))), nil)
+				err := replica.Append(keys, testenv.Value(extractor.Next(last.Size, random.IntN(20<<10))), nil)
 				if errors.Is(err, ledger.ErrAhead) {
 					extractor = ledger.NewExtractor(log.Dir(), replica.Size())
 				} else if err != nil {
@@ -71,7 +64,7 @@ func TestAReplicaOutlastsRepeatsLossesAndCrashes(t *testing.T) {
 				}
 			}
 			testenv.Must(t, replica.Adopt(last))
-			audittest.Verify(t, dir, audit.Trust{Key: log.Key(), Checkpoints: []string{string(must(keys.Note(last)))}})
+			audittest.Verify(t, dir, audit.Trust{Key: log.Key(), Checkpoints: []string{string(testenv.Value(keys.Note(last)))}})
 			if !reflect.DeepEqual(audittest.Events(t, dir, audit.Filter{}), audittest.Events(t, log.Dir(), audit.Filter{})) {
 				t.Error("the copy's events are not the log's")
 			}
@@ -85,15 +78,15 @@ func twoExtracts(t testing.TB) (keys *ledger.Keys, extracts [2]ledger.Extract) {
 	extractor := ledger.NewExtractor(log.Dir(), 0)
 	for i := range extracts {
 		work.Fill(t, log, 2, 2)
-		must(log.Checkpoint())
-		extracts[i] = must(extractor.Next(log.End(), 1<<20))
+		testenv.Value(log.Checkpoint())
+		extracts[i] = testenv.Value(extractor.Next(log.End(), 1<<20))
 	}
-	return must(ledger.ReadKeys(log.Dir())), extracts
+	return testenv.Value(ledger.ReadKeys(log.Dir())), extracts
 }
 
 func TestAReplicaRefusesAnyChangedByte(t *testing.T) {
 	keys, extracts := twoExtracts(t)
-	replica := must(ledger.OpenReplica(filepath.Join(t.TempDir(), "copy")))
+	replica := testenv.Value(ledger.OpenReplica(filepath.Join(t.TempDir(), "copy")))
 	testenv.Must(t, replica.Pin(keys))
 	for _, x := range extracts {
 		for _, field := range [][]byte{x.Header, x.Stretches[0].Records, x.Stretches[0].Seal[:]} {
@@ -119,7 +112,7 @@ func FuzzReplicaAppend(f *testing.F) {
 	dir := filepath.Join(f.TempDir(), "copy")
 	f.Fuzz(func(t *testing.T, from uint64, header, records, seal []byte) {
 		testenv.Must(t, os.RemoveAll(dir))
-		replica, stretch := must(ledger.OpenReplica(dir)), ledger.Stretch{Records: records}
+		replica, stretch := testenv.Value(ledger.OpenReplica(dir)), ledger.Stretch{Records: records}
 		copy(stretch.Seal[:], seal)
 		testenv.Must(t, replica.Pin(keys))
 		err := replica.Append(keys, ledger.Extract{From: from, Header: header, Stretches: []ledger.Stretch{stretch}}, nil)

@@ -16,6 +16,15 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// Value returns what a call gave, or panics on its error. It takes no testing.TB,
+// so that the call can be its whole argument list.
+func Value[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 // Missing ends a test that needs what, which this machine does not have.
 func Missing(t testing.TB, what string) {
 	t.Helper()

@@ -21,13 +21,6 @@ import (
 	"github.com/tenon-project/tenon/internal/testenv"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // A scene is a host and its witness, with the test as the broker between them.
 type scene struct {
 	*witness
@@ -41,7 +34,7 @@ type scene struct {
 
 func newScene(t *testing.T, key string) *scene {
 	s := &scene{t: t, log: audittest.Open(t, auditlog.Options{SegmentSize: 16 << 10}), work: audittest.NewWorkload(1, 100, 100)}
-	s.home = must(fleet.Create(filepath.Join(t.TempDir(), "mirror"), config.Collector{Version: 1, Brokers: []string{"nats://127.0.0.1:1"}, Replicas: 1}))
+	s.home = testenv.Value(fleet.Create(filepath.Join(t.TempDir(), "mirror"), config.Collector{Version: 1, Brokers: []string{"nats://127.0.0.1:1"}, Replicas: 1}))
 	testenv.Must(t, s.home.Add("alpha", key, false, func(fleet.Credential) error { return nil }))
 	s.restart()
 	s.rewind(0)
@@ -49,22 +42,24 @@ func newScene(t *testing.T, key string) *scene {
 }
 
 // restart forgets what has not been settled, as a killed collector does.
-func (s *scene) restart() { s.witness = must(openWitness(must(s.home.Host("alpha")))) }
+func (s *scene) restart() {
+	s.witness = testenv.Value(openWitness(testenv.Value(s.home.Host("alpha"))))
+}
 
 func (s *scene) rewind(position uint64) { s.extractor = ledger.NewExtractor(s.log.Dir(), position) }
 
 // report records events, and returns the messages of all that has not been sent.
 func (s *scene) report(events int) (messages [][]byte) {
 	s.work.Fill(s.t, s.log, events, 20)
-	must(s.log.Checkpoint())
-	checkpoint := must(ledger.LastCheckpoint(s.log.Dir()))
+	testenv.Value(s.log.Checkpoint())
+	checkpoint := testenv.Value(ledger.LastCheckpoint(s.log.Dir()))
 	for more := true; more; more = s.extractor.Position() < checkpoint.Size {
 		s.sequence++
 		r := fleet.Report{
-			Version: fleet.Version, Sequence: s.sequence, Time: time.Now(), Keys: string(must(ledger.ReadKeys(s.log.Dir())).File),
-			Checkpoint: checkpoint, Extract: must(s.extractor.Next(checkpoint.Size, 1<<20)),
+			Version: fleet.Version, Sequence: s.sequence, Time: time.Now(), Keys: string(testenv.Value(ledger.ReadKeys(s.log.Dir())).File),
+			Checkpoint: checkpoint, Extract: testenv.Value(s.extractor.Next(checkpoint.Size, 1<<20)),
 		}
-		messages = append(messages, s.channel.SealReport(s.sequence, must(r.Encode("alpha", s.log.Sign)))...)
+		messages = append(messages, s.channel.SealReport(s.sequence, testenv.Value(r.Encode("alpha", s.log.Sign)))...)
 	}
 	return messages
 }
@@ -76,13 +71,13 @@ func (s *scene) deliver(messages [][]byte) {
 }
 
 func (s *scene) receipt() fleet.Receipt {
-	return must(s.channel.OpenReceipt(must(s.settle(s.home.Witness, time.Now()))))
+	return testenv.Value(s.channel.OpenReceipt(testenv.Value(s.settle(s.home.Witness, time.Now()))))
 }
 
 func (s *scene) want(state client.HostState, detail string) {
 	s.t.Helper()
 	s.receipt()
-	if row := must(s.home.Describe(time.Now())).Hosts[0]; row.State != state || !strings.Contains(row.Alert, detail) {
+	if row := testenv.Value(s.home.Describe(time.Now())).Hosts[0]; row.State != state || !strings.Contains(row.Alert, detail) {
 		s.t.Fatalf("got %+v, want %s with %q", row, state, detail)
 	}
 }
