@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -106,7 +107,7 @@ func TestLSMAgreesWithPolicy(t *testing.T) {
 		plan, rules := m.plan()
 		matcher := plan.Matcher()
 		confinement, err := l.Confine(c.cgroup, plan)
-		succeed(t, err)
+		testenv.Must(t, err)
 		for range pathsEach {
 			name, other := m.path(rules), m.path(rules)
 			has := func(name string, bits policy.Class) bool { return matcher.At(name).Class()&(policy.Denied|bits) != 0 }
@@ -120,11 +121,11 @@ func TestLSMAgreesWithPolicy(t *testing.T) {
 				outcomes[act][want]++
 			}
 
-			succeed(t, os.MkdirAll(path.Dir(name), 0o755))
+			testenv.Must(t, os.MkdirAll(path.Dir(name), 0o755))
 			fd, err := unix.Open(name, unix.O_CREAT|unix.O_RDONLY, 0o755)
-			succeed(t, err)
+			testenv.Must(t, err)
 			var read, write, run, unlink error
-			succeed(t, c.do(func() error {
+			testenv.Must(t, c.do(func() error {
 				read, write = openAndClose(name, unix.O_RDONLY), openAndClose(name, unix.O_WRONLY)
 				run, unlink = mapExecutable(fd), unix.Unlink(name)
 				return unix.Close(fd)
@@ -139,7 +140,7 @@ func TestLSMAgreesWithPolicy(t *testing.T) {
 			check("mkdir", has(name, policy.Strict), c.do(func() error { return unix.Mkdir(name, 0o755) }))
 
 			if !strings.HasPrefix(name+"/", other+"/") && !strings.HasPrefix(other, name+"/") {
-				succeed(t, errors.Join(os.MkdirAll(name, 0o755), os.MkdirAll(path.Dir(other), 0o755)))
+				testenv.Must(t, errors.Join(os.MkdirAll(name, 0o755), os.MkdirAll(path.Dir(other), 0o755)))
 				want := has(name, policy.Protected) || has(other, policy.Protected) || !matcher.At(name).Equal(matcher.At(other))
 				check("rename", want, c.do(func() error { return unix.Rename(name, other) }))
 			}
@@ -149,7 +150,7 @@ func TestLSMAgreesWithPolicy(t *testing.T) {
 				}
 			}
 		}
-		succeed(t, confinement.Close())
+		testenv.Must(t, confinement.Close())
 	}
 	for act, counts := range outcomes {
 		t.Logf("%-8s %5d refused, %5d allowed", act, counts[true], counts[false])

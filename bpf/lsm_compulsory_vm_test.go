@@ -9,14 +9,15 @@ import (
 	"testing"
 
 	"github.com/tenon-project/tenon/audit"
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
 func TestLSMMakesSandboxesCompulsory(t *testing.T) {
 	l, c, dir := attachLSM(t), newBooth(t), memoryDir(t)
 	c.confine(t, l, &policy.Plan{Tools: policy.Tools{Any: true}})
-	succeed(t, os.WriteFile(dir+"/agent-1.2", []byte("#!/usr/bin/true\n"), 0o755))
-	succeed(t, os.Symlink("agent-1.2", dir+"/agent"))
+	testenv.Must(t, os.WriteFile(dir+"/agent-1.2", []byte("#!/usr/bin/true\n"), 0o755))
+	testenv.Must(t, os.Symlink("agent-1.2", dir+"/agent"))
 	const user = 54321
 
 	for refuse, verdict := range map[bool]audit.Verdict{false: audit.Allow, true: audit.Deny} {
@@ -27,7 +28,7 @@ func TestLSMMakesSandboxesCompulsory(t *testing.T) {
 			}
 			events = append(events, event)
 		})
-		succeed(t, err)
+		testenv.Must(t, err)
 		outside := exec.Command(dir + "/agent")
 		outside.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
 		if refuse {
@@ -37,7 +38,7 @@ func TestLSMMakesSandboxesCompulsory(t *testing.T) {
 		}
 		wantAllowed(t, "the agent, in a sandbox", c.do(runs(dir+"/agent")))
 		wantAllowed(t, "another program, outside", runs("/usr/bin/true")())
-		succeed(t, watch.Close())
+		testenv.Must(t, watch.Close())
 		wantAllowed(t, "the agent, once lifted", runs(dir+"/agent")())
 		if len(events) != 1 || events[0].Verdict != verdict || events[0].Path != dir+"/agent" || events[0].PID == 0 {
 			t.Errorf("want one %s of the agent, got %+v", verdict, events)
@@ -56,12 +57,12 @@ func TestLSMCountsStartsThatItCannotReport(t *testing.T) {
 		counted += max(1, event.Count)
 		lost += event.Count
 	})
-	succeed(t, err)
+	testenv.Must(t, err)
 	for range starts {
 		wantRefused(t, "the agent", syscall.Exec(agent, []string{agent}, nil))
 	}
 	close(flooded)
-	succeed(t, watch.Close())
+	testenv.Must(t, watch.Close())
 	if counted != starts || lost == 0 {
 		t.Errorf("%d starts are accounted for, %d as lost; want %d, some as lost", counted, lost, starts)
 	}

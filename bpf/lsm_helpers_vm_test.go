@@ -22,7 +22,7 @@ import (
 func kernelRunsBPFLSM(t testing.TB) bool {
 	t.Helper()
 	list, err := os.ReadFile("/sys/kernel/security/lsm")
-	succeed(t, err)
+	testenv.Must(t, err)
 	return slices.Contains(strings.Split(string(list), ","), "bpf")
 }
 
@@ -35,7 +35,7 @@ func attachLSM(t testing.TB) *LSM {
 		testenv.Missing(t, "bpf in the kernel's lsm= list")
 	}
 	l, err := sharedLSM()
-	succeed(t, err)
+	testenv.Must(t, err)
 	return l
 }
 
@@ -50,10 +50,10 @@ type booth struct {
 func newBooth(t testing.TB) *booth {
 	t.Helper()
 	dir, err := os.MkdirTemp("/sys/fs/cgroup", "lsm-test-")
-	succeed(t, err)
-	succeed(t, os.WriteFile(dir+"/cgroup.type", []byte("threaded"), 0))
+	testenv.Must(t, err)
+	testenv.Must(t, os.WriteFile(dir+"/cgroup.type", []byte("threaded"), 0))
 	var stat unix.Stat_t
-	succeed(t, unix.Stat(dir, &stat))
+	testenv.Must(t, unix.Stat(dir, &stat))
 	c := &booth{stat.Ino, make(chan func())}
 	go func() {
 		runtime.LockOSThread() // never undone, so the thread ends with the goroutine
@@ -65,12 +65,12 @@ func newBooth(t testing.TB) *booth {
 		return c.do(func() error { return os.WriteFile(group+"/cgroup.threads", []byte(strconv.Itoa(unix.Gettid())), 0) })
 	}
 	t.Cleanup(func() {
-		succeed(t, join("/sys/fs/cgroup"))
+		testenv.Must(t, join("/sys/fs/cgroup"))
 		close(c.work)
-		succeed(t, os.Remove(dir))
+		testenv.Must(t, os.Remove(dir))
 	})
-	succeed(t, join(dir))
-	succeed(t, c.do(func() error { return unix.Unshare(unix.CLONE_NEWNET) }))
+	testenv.Must(t, join(dir))
+	testenv.Must(t, c.do(func() error { return unix.Unshare(unix.CLONE_NEWNET) }))
 	return c
 }
 
@@ -84,16 +84,9 @@ func (c *booth) do(f func() error) error {
 func (c *booth) confine(t testing.TB, l *LSM, plan *policy.Plan) *Confinement {
 	t.Helper()
 	confinement, err := l.Confine(c.cgroup, plan)
-	succeed(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { confinement.Close() })
 	return confinement
-}
-
-func succeed(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantRefused(t testing.TB, what string, err error) {
@@ -113,8 +106,8 @@ func wantAllowed(t testing.TB, what string, err error) {
 // plant writes an executable file that holds its own name.
 func plant(t testing.TB, path string) string {
 	t.Helper()
-	succeed(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	succeed(t, os.WriteFile(path, []byte(filepath.Base(path)), 0o755))
+	testenv.Must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testenv.Must(t, os.WriteFile(path, []byte(filepath.Base(path)), 0o755))
 	return path
 }
 
@@ -122,8 +115,8 @@ func plant(t testing.TB, path string) string {
 func memoryDir(t testing.TB) string {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "lsm")
-	succeed(t, err)
-	succeed(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
+	testenv.Must(t, err)
+	testenv.Must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, ""))
 	t.Cleanup(func() {
 		_ = unix.Unmount(dir, unix.MNT_DETACH) // a test may have done so
 		os.Remove(dir)

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -22,10 +23,10 @@ func TestLSMIsNotFooledByARenameUnderWay(t *testing.T) {
 	l, dir := attachLSM(t), memoryDir(t)
 	names := [2]string{dir + "/a-long-name-that-fits-inline.d", dir + "/b.d"}
 	secret, err := unix.Open(plant(t, names[0]+"/secret"), unix.O_PATH, 0)
-	succeed(t, err)
+	testenv.Must(t, err)
 	defer unix.Close(secret)
 	paths := [2]string{fmt.Sprintf("/proc/self/fd/%d", secret), plant(t, dir+"/public")}
-	succeed(t, openAndClose(paths[0], unix.O_RDONLY))
+	testenv.Must(t, openAndClose(paths[0], unix.O_RDONLY))
 
 	var renamer, openers sync.WaitGroup
 	var done atomic.Bool

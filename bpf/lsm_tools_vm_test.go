@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -23,21 +24,21 @@ func runs(argv ...string) func() error {
 func TestLSMHoldsAListOfTools(t *testing.T) {
 	l, c, dir := attachLSM(t), newBooth(t), t.TempDir()
 	loader, err := filepath.EvalSymlinks("/lib64/ld-linux-x86-64.so.2")
-	succeed(t, err)
+	testenv.Must(t, err)
 	program, err := os.ReadFile("/usr/bin/true")
-	succeed(t, err)
-	succeed(t, os.Mkdir(dir+"/bin", 0o755))
+	testenv.Must(t, err)
+	testenv.Must(t, os.Mkdir(dir+"/bin", 0o755))
 	for _, name := range []string{"copy", "bin/tool", "single", "SINGLE"} {
-		succeed(t, os.WriteFile(dir+"/"+name, program, 0o755))
+		testenv.Must(t, os.WriteFile(dir+"/"+name, program, 0o755))
 	}
-	succeed(t, os.WriteFile(dir+"/bin/script", []byte("#!/usr/bin/true\n"), 0o755))
+	testenv.Must(t, os.WriteFile(dir+"/bin/script", []byte("#!/usr/bin/true\n"), 0o755))
 	memfd, err := unix.MemfdCreate("program", 0)
-	succeed(t, err)
+	testenv.Must(t, err)
 	defer unix.Close(memfd)
 	_, err = unix.Write(memfd, program)
-	succeed(t, err)
+	testenv.Must(t, err)
 	copied, err := os.Open(dir + "/copy")
-	succeed(t, err)
+	testenv.Must(t, err)
 	defer copied.Close()
 	mapThenProtect := func(fd, flags int) func() error {
 		return func() error {
@@ -69,7 +70,7 @@ func TestLSMHoldsAListOfTools(t *testing.T) {
 		wantAllowed(t, "the loader, with any tool", c.do(act))
 	}
 
-	succeed(t, confinement.Narrow(tools))
+	testenv.Must(t, confinement.Narrow(tools))
 	for name, act := range refused {
 		wantRefused(t, name, c.do(act))
 	}
@@ -84,12 +85,12 @@ func TestLSMHoldsAListOfTools(t *testing.T) {
 	wantAllowed(t, "a just-in-time compiler's memory", c.do(mapThenProtect(-1, unix.MAP_PRIVATE|unix.MAP_ANON)))
 	wantAllowed(t, "the same, shared", c.do(mapThenProtect(-1, unix.MAP_SHARED|unix.MAP_ANON)))
 
-	succeed(t, confinement.Narrow(policy.Tools{Any: true, Deny: []policy.PathRule{{Base: "/usr/bin/true"}}}))
+	testenv.Must(t, confinement.Narrow(policy.Tools{Any: true, Deny: []policy.PathRule{{Base: "/usr/bin/true"}}}))
 	wantRefused(t, "a denied tool", c.do(runs("/usr/bin/true")))
 	if c.do(byLoader[0]) == nil {
 		t.Error("the loader ran a denied tool")
 	}
 
-	succeed(t, confinement.Narrow(policy.Tools{}))
+	testenv.Must(t, confinement.Narrow(policy.Tools{}))
 	wantRefused(t, "an empty list", c.do(runs("/usr/bin/uname")))
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenon-project/tenon/internal/kernel"
+	"github.com/tenon-project/tenon/internal/testenv"
 	"github.com/tenon-project/tenon/policy"
 )
 
@@ -22,7 +23,7 @@ func TestLSMProbeAgreesWithTheKernelsList(t *testing.T) {
 	_, err := sharedLSM()
 	switch {
 	case kernelRunsBPFLSM(t):
-		succeed(t, err)
+		testenv.Must(t, err)
 	case err == nil || !strings.Contains(err.Error(), "lsm="):
 		t.Fatalf("without bpf in the list, got %v", err)
 	}
@@ -49,13 +50,13 @@ func inFixture(t *testing.T, dir string, f func()) {
 	for _, name := range []string{".env", ".env.example", "home/keys/id", "locked/file", "plain/file", "tree/tasks.json", ".git/hooks/old"} {
 		plant(t, dir+"/"+name)
 	}
-	succeed(t, os.Mkdir("locked/empty", 0o755))
-	succeed(t, os.Symlink(".env", "to-env"))
+	testenv.Must(t, os.Mkdir("locked/empty", 0o755))
+	testenv.Must(t, os.Symlink(".env", "to-env"))
 	f()
 	entries, err := os.ReadDir(dir)
-	succeed(t, err)
+	testenv.Must(t, err)
 	for _, entry := range entries {
-		succeed(t, os.RemoveAll(entry.Name()))
+		testenv.Must(t, os.RemoveAll(entry.Name()))
 	}
 }
 
@@ -143,7 +144,7 @@ func TestLSMIsWhatRefuses(t *testing.T) {
 	for name, act := range allowed {
 		inFixture(t, dir, func() { wantAllowed(t, name, c.do(act)) })
 	}
-	succeed(t, confinement.Close())
+	testenv.Must(t, confinement.Close())
 	for name, act := range refused {
 		inFixture(t, dir, func() { wantAllowed(t, name+", once released", c.do(act)) })
 	}
@@ -152,17 +153,17 @@ func TestLSMIsWhatRefuses(t *testing.T) {
 func TestLSMHoldsWhileAnAnchorIsOpen(t *testing.T) {
 	attachLSM(t)
 	l, err := NewLSM() // one that this test may close
-	succeed(t, err)
+	testenv.Must(t, err)
 	c, dir := newBooth(t), t.TempDir()
 	secret := plant(t, dir+"/.env")
 	read := func() error { return openAndClose(secret, unix.O_RDONLY) }
 	c.confine(t, l, filePlan(dir))
 	anchor, err := unix.Dup(int(l.Anchor().Fd()))
-	succeed(t, err)
-	succeed(t, l.Close())
+	testenv.Must(t, err)
+	testenv.Must(t, l.Close())
 	wantRefused(t, "read with the loader gone", c.do(read))
 
-	succeed(t, unix.Close(anchor))
+	testenv.Must(t, unix.Close(anchor))
 	for deadline := time.Now().Add(time.Minute); c.do(read) != nil; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("still refused with the programs detached")
@@ -198,11 +199,11 @@ func TestLSMRefusesWhatItCannotJudge(t *testing.T) {
 	// descend makes directories until their path is at least length bytes long.
 	descend := func(name string, length int) int {
 		fd, err := unix.Open(dir, unix.O_PATH, 0)
-		succeed(t, err)
+		testenv.Must(t, err)
 		for n := len(dir); n < length; n += 1 + len(name) {
 			_ = unix.Mkdirat(fd, name, 0o755) // an earlier descent may have made it
 			child, err := unix.Openat(fd, name, unix.O_PATH, 0)
-			succeed(t, errors.Join(err, unix.Close(fd)))
+			testenv.Must(t, errors.Join(err, unix.Close(fd)))
 			fd = child
 		}
 		t.Cleanup(func() { unix.Close(fd) })
@@ -217,7 +218,7 @@ func TestLSMRefusesWhatItCannotJudge(t *testing.T) {
 
 	orphan := reopen(descend("d", len(dir)+1))
 	wantAllowed(t, "a mounted directory", c.do(orphan))
-	succeed(t, unix.Unmount(dir, unix.MNT_DETACH))
+	testenv.Must(t, unix.Unmount(dir, unix.MNT_DETACH))
 	wantRefused(t, "a directory on a detached mount", c.do(orphan))
 	wantAllowed(t, "a directory on a detached mount, outside", orphan())
 }
@@ -227,10 +228,10 @@ func TestLSMJudgesTheSandboxsPathAcrossMounts(t *testing.T) {
 	plant(t, dir+"/lower/keys/id")
 	plant(t, dir+"/lower/notes")
 	for _, name := range []string{"upper", "work", "home"} {
-		succeed(t, os.Mkdir(dir+"/"+name, 0o755))
+		testenv.Must(t, os.Mkdir(dir+"/"+name, 0o755))
 	}
-	succeed(t, unix.Mount("overlay", dir+"/home", "overlay", 0, fmt.Sprintf("lowerdir=%s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", dir)))
-	defer func() { succeed(t, unix.Unmount(dir+"/home", 0)) }()
+	testenv.Must(t, unix.Mount("overlay", dir+"/home", "overlay", 0, fmt.Sprintf("lowerdir=%s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", dir)))
+	defer func() { testenv.Must(t, unix.Unmount(dir+"/home", 0)) }()
 	plan := filePlan(dir)
 	plan.Deny = append(plan.Deny, policy.PathRule{Base: "/notes"}) // its path within a layer
 	c.confine(t, l, plan)
@@ -291,10 +292,10 @@ func TestLSMRefusesTheHostsSockets(t *testing.T) {
 				return withSocket(func(fd int) error { return unix.Sendto(fd, []byte("x"), 0, at(who)) })
 			})
 		}
-		succeed(t, errors.Join(serve("host")(), serve("granted")(), serve("GRANTED")()))
-		succeed(t, c.do(reaches[0]("host")))
+		testenv.Must(t, errors.Join(serve("host")(), serve("granted")(), serve("GRANTED")()))
+		testenv.Must(t, c.do(reaches[0]("host")))
 		c.confine(t, l, &policy.Plan{Mounts: []policy.Mount{{Path: at("granted").Name, Kind: policy.MountSocket}}})
-		succeed(t, c.do(serve("own")))
+		testenv.Must(t, c.do(serve("own")))
 		for _, reach := range reaches {
 			wantRefused(t, name+" to the host", c.do(reach("host")))
 			wantRefused(t, name+" to a grant's namesake", c.do(reach("GRANTED")))
@@ -304,8 +305,8 @@ func TestLSMRefusesTheHostsSockets(t *testing.T) {
 		}
 
 		pair, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
-		succeed(t, err)
+		testenv.Must(t, err)
 		wantAllowed(t, name+" on an inherited stream", c.do(func() error { return unix.Send(pair[0], []byte("x"), 0) }))
-		succeed(t, errors.Join(unix.Close(pair[0]), unix.Close(pair[1])))
+		testenv.Must(t, errors.Join(unix.Close(pair[0]), unix.Close(pair[1])))
 	}
 }

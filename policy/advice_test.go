@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestRemedyAllowsWhatWasRefused(t *testing.T) {
@@ -13,8 +15,8 @@ func TestRemedyAllowsWhatWasRefused(t *testing.T) {
 	const base = "tools.allow = [\"cat\"]\n"
 	var recorded Plan // as tenon why reads it from the log
 	data, err := json.Marshal(w.plan(base))
-	w.check(err)
-	w.check(json.Unmarshal(data, &recorded))
+	testenv.Must(w.t, err)
+	testenv.Must(w.t, json.Unmarshal(data, &recorded))
 	for name, access := range map[string]Access{
 		"~/data/a": Read, "~/it's [é].txt": Read, "/srv/out/new": Create, "/srv/log": Write, ".env": Read,
 		"~/.npmrc": Read, "~/other/.env": Read, ".vscode/tasks.json": Write, "@odd/build.sh": Execute,
@@ -102,11 +104,11 @@ func TestLearn(t *testing.T) {
 	}
 	observed := w.plan("mode = \"observe\"\nfiles.deny = [\"~/mine\"]\nnetwork.pin = { \"a.test\" = \"127.0.0.1\" }")
 	text, err := Learn("b", []Recording{{Plan: observed, Uses: uses, FromKernel: true}}, w.FS)
-	w.check(err)
+	testenv.Must(w.t, err)
 	learned, err := Parse(text)
-	w.check(err)
+	testenv.Must(w.t, err)
 	plan, err := learned.Plan("b", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	w.allows(plan, Read, "~/lib/include/c.h", "~/.toolrc", "~/sdk-now/x/y")
 	w.allows(plan, Create, "~/out/b")
 	w.allows(plan, Execute, "build/other", "~/tools/gen")

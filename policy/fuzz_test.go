@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func FuzzUntrustedProject(f *testing.F) {
@@ -16,7 +18,7 @@ func FuzzUntrustedProject(f *testing.F) {
 	hidden := []string{w.write("~/notes", ""), w.write("~/.ssh/id_rsa", ""), w.write(".env", "")}
 	pol := w.parse("")
 	usual, err := pol.Plan("default", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	f.Fuzz(func(t *testing.T, text string) {
 		w.t = t
 		w.write(ProjectFile, text)

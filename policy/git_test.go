@@ -82,7 +82,7 @@ func TestWhatGitsSettingsNameIsProtected(t *testing.T) {
 func TestProtectingGitsFilesByNameKeepsGitWorking(t *testing.T) {
 	w := newWorld(t)
 	plan, err := w.parse("[agents.a.files]\nwrite = [\"@workspace\"]\nprotect = [\".git/hooks/**\", \".git/config\"]").Plan("a", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	for name, want := range map[string]Class{".git/hooks/x": Protected | Kept, ".git/hooks/x.sample": 0, ".git/config": Protected | Kept, ".git/config.tenon": Protected} {
 		if got := plan.Matcher().At(w.path(name)).Class(); got != want {
 			t.Errorf("%s: class %06b, want %06b", name, got, want)

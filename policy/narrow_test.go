@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestFlagsNeedToBeGrantable(t *testing.T) {
@@ -49,7 +51,7 @@ func TestNarrowedPlanAllowsWhatBothDo(t *testing.T) {
 				req.Narrow = second
 			}
 			plan, err := pol.Plan("a", req)
-			w.check(err)
+			testenv.Must(w.t, err)
 			matchers = append(matchers, plan.Matcher())
 		}
 		for _, dir := range dirs {
@@ -147,7 +149,7 @@ func TestBrokenProjectFileStopsTheRun(t *testing.T) {
 		_, err := w.try("")
 		wantError(t, err, ProjectFile, want)
 	}
-	w.check(os.Remove(w.path(ProjectFile)))
+	testenv.Must(w.t, os.Remove(w.path(ProjectFile)))
 	w.link(ProjectFile, w.write("~/private", "canary"))
 	if _, err := w.try(""); err == nil || strings.Contains(err.Error(), "canary") {
 		t.Errorf("a link out of the workspace gave %v", err)

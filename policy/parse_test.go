@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 const example = `version = 1
@@ -43,12 +45,12 @@ address = "127.0.0.1:9443"
 func TestParse(t *testing.T) {
 	w := newWorld(t)
 	pol, err := Parse([]byte(example))
-	w.check(err)
+	testenv.Must(w.t, err)
 	if pol.Serial() != 7 || !slices.Equal(pol.Agents(), []string{"build", "default"}) || pol.Settings()["listen"] == nil {
 		t.Errorf("serial %d, agents %v, settings %v", pol.Serial(), pol.Agents(), pol.Settings())
 	}
 	plan, err := pol.Plan("build", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	if plan.Limits != (Limits{8 << 30, 4096}) || !slices.Equal(plan.Require, []string{"landlock"}) || !plan.Network.Judge("a.example.org", 80).Allowed {
 		t.Errorf("planned %+v", plan)
 	}
@@ -130,9 +132,9 @@ func TestPolicyAsPeopleSaveIt(t *testing.T) {
 	w.write("~/données/a", "")
 	read := func(text string) *Plan {
 		pol, err := Parse([]byte(text))
-		w.check(err)
+		testenv.Must(w.t, err)
 		plan, err := pol.Plan("build", w.Request)
-		w.check(err)
+		testenv.Must(w.t, err)
 		return plan
 	}
 	clean := read(example)
@@ -180,13 +182,13 @@ files.write = ["@workspace"]
 tools.allow = []
 `)
 	child, err := pol.Plan("child", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	w.refuses(child, Read, "company", "company/a")
 	if len(child.Tools.Allow) != 2 || child.Tools.Any || child.Limits != (Limits{3 << 29, 9}) || !child.Network.Judge("api.anthropic.com", 443).Allowed {
 		t.Errorf("tools %+v, limits %+v", child.Tools, child.Limits)
 	}
 	bare, err := pol.Plan("bare", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	if len(bare.Mounts) != 1 || bare.Tools.Any || bare.Tools.Allow != nil {
 		t.Errorf("an agent that extends nothing got %+v and %+v", bare.Mounts, bare.Tools)
 	}
@@ -205,14 +207,14 @@ func TestShownPolicyPlansTheSame(t *testing.T) {
 	own := w.parse("[agents.a]\nextends = \"claude\"\ntools.allow = []\n[agents.b]\nextends = \"a\"")
 	for _, pol := range []*Policy{Builtin(), own} {
 		text, err := pol.Show(pol.Agents()...)
-		w.check(err)
+		testenv.Must(w.t, err)
 		shown, err := Parse(text)
-		w.check(err)
+		testenv.Must(w.t, err)
 		for _, agent := range pol.Agents() {
 			want, err := pol.Plan(agent, w.Request)
-			w.check(err)
+			testenv.Must(w.t, err)
 			got, err := shown.Plan(agent, w.Request)
-			w.check(err)
+			testenv.Must(w.t, err)
 			if !reflect.DeepEqual(got, want) {
 				t.Errorf("agent %s:\n got %+v\nwant %+v", agent, got, want)
 			}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/tenon-project/tenon/internal/hostfs"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 func TestDefaultAgent(t *testing.T) {
@@ -95,7 +96,7 @@ func TestRulesReachTheTargetsOfLinks(t *testing.T) {
 	w.link(".vscode", "conf/editor")
 	w.link("~/.bashrc", "dots/bashrc")
 	w.link(".git/hooks/pre-commit", "scripts/check")
-	w.check(os.Symlink("/dev/null", w.path(".env")))
+	testenv.Must(w.t, os.Symlink("/dev/null", w.path(".env")))
 	w.Write = []string{w.path("/mnt")}
 	plan := w.plan(`files.deny = ["vault/"]`)
 	w.refuses(plan, Read, "files.deny", "conf/prod", "vault/a", "/mnt/vault/a")
@@ -160,7 +161,7 @@ func TestCachesAreKeptApart(t *testing.T) {
 		t.Errorf("modules %+v, cache %+v", modules, cache)
 	}
 	other, err := Builtin().Plan("", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	w.Workspace = w.mkdir("~/second/work")
 	if w.mount(other, "~/.cache").Source == cache.Source || w.mount(w.plan(""), "~/.cache").Source == cache.Source {
 		t.Error("two agents, or two workspaces, share a cache")
@@ -195,14 +196,14 @@ func TestBuiltinAgents(t *testing.T) {
 			w := newWorld(t)
 			w.Command, w.Env = []string{w.write("/apps/"+c.agent, ""), "last"}, append(w.Env, c.key+"=real")
 			plan, err := Builtin().Plan("", w.Request)
-			w.check(err)
+			testenv.Must(w.t, err)
 			if w.mount(plan, c.state).Kind != MountCache {
 				t.Errorf("with no state on the host: %+v", w.mount(plan, c.state))
 			}
 			w.mkdir(c.state)
 			w.WholeEnv = true
 			plan, err = Builtin().Plan("", w.Request)
-			w.check(err)
+			testenv.Must(w.t, err)
 			w.allows(plan, Write, c.state+"/history")
 			w.allows(plan, Execute, w.Command[0])
 			w.refuses(plan, Write, "@agents", c.settings)
@@ -222,7 +223,7 @@ func TestClaudeKeepsCopiesOfWhatRunsCode(t *testing.T) {
 	w.mkdir("~/.claude")
 	w.write("~/.claude.json", "{}")
 	plan, err := Builtin().Plan("claude", w.Request)
-	w.check(err)
+	testenv.Must(w.t, err)
 	w.allows(plan, Write, "~/.claude.json", "~/.claude/shell-snapshots/a.sh", "~/.claude/.credentials.json")
 	if settings := w.mount(plan, "~/.claude.json"); settings.Kind != MountPrivate || !settings.Seeded || w.mount(plan, "~/.claude/shell-snapshots").Kind != MountCache {
 		t.Errorf("mounts are %+v", plan.Mounts)
@@ -271,7 +272,7 @@ func TestSocketsAndDevices(t *testing.T) {
 	w := newWorld(t)
 	t.Chdir(w.Home) // a socket's path must be short
 	listener, err := net.Listen("unix", "agent.sock")
-	w.check(err)
+	testenv.Must(w.t, err)
 	defer listener.Close()
 	w.Env = append(w.Env, "SSH_AUTH_SOCK="+w.path("~/agent.sock"))
 	plan := w.plan("files.sockets = [\"$SSH_AUTH_SOCK\"]\nfiles.devices = [\"/dev/zer?\"]")
@@ -346,7 +347,7 @@ func TestPlanningWalksNothing(t *testing.T) {
 	w := newWorld(t)
 	w.write("src/stalled/a", "")
 	w.write("~/stalled/a", "")
-	w.check(syscall.Mkfifo(w.path("~/.gitconfig"), 0o600))
+	testenv.Must(w.t, syscall.Mkfifo(w.path("~/.gitconfig"), 0o600))
 	var asked []string
 	w.FS = watchedFS{asked: &asked}
 	w.plan(`files.deny = ["**/a"]`)

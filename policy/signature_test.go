@@ -21,15 +21,15 @@ func (w *world) keygen(input string, args ...string) (string, error) {
 // newKey returns the public half.
 func (w *world) newKey(name, kind string) string {
 	_, err := w.keygen("", "-q", "-t", kind, "-N", "", "-f", name)
-	w.check(err)
+	testenv.Must(w.t, err)
 	public, err := os.ReadFile(w.path(name + ".pub"))
-	w.check(err)
+	testenv.Must(w.t, err)
 	return string(public)
 }
 
 func (w *world) sign(key, namespace, text string) []byte {
 	signature, err := w.keygen(text, "-Y", "sign", "-n", namespace, "-f", key)
-	w.check(err)
+	testenv.Must(w.t, err)
 	return []byte(signature)
 }
 
@@ -38,7 +38,7 @@ func TestVerifyAgreesWithOpenSSH(t *testing.T) {
 	key, other, rsa, authority := w.newKey("key", "ed25519"), w.newKey("other", "ecdsa"), w.newKey("rsa", "rsa"), w.newKey("ca", "ed25519")
 	for _, args := range [][]string{{"-V", "-1d:+1d", "key.pub"}, {"-V", "-2d:-1d", "other.pub"}} {
 		_, err := w.keygen("", append([]string{"-s", "ca", "-I", "id", "-n", "me@a.test"}, args...)...)
-		w.check(err)
+		testenv.Must(w.t, err)
 	}
 	for _, c := range []struct{ signedBy, signers, refusal string }{
 		{"key", "# who\n\nyou " + other + "me@a.test " + key, ""},
@@ -81,7 +81,7 @@ func TestVerifyNoticesEveryChange(t *testing.T) {
 		_, err := Verify([]byte(text), signature, []byte(savedForms(signers)["BOM and CRLF"]), time.Now())
 		return err
 	}
-	w.check(verify(text, []byte(savedForms(string(signature))["BOM and CRLF"])))
+	testenv.Must(w.t, verify(text, []byte(savedForms(string(signature))["BOM and CRLF"])))
 	for i := range len(text) {
 		wantError(t, verify(text[:i]+"#"+text[i+1:], signature), "changed after it was signed")
 	}

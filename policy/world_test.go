@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tenon-project/tenon/internal/hostfs"
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // A world is a home with a workspace in it, on the real file system.
@@ -39,33 +40,26 @@ func (w *world) path(name string) string {
 	return absolutePath(name, w.Workspace, w.Home)
 }
 
-func (w *world) check(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
-}
-
 func (w *world) mkdir(name string) string {
-	w.check(os.MkdirAll(w.path(name), 0o755))
+	testenv.Must(w.t, os.MkdirAll(w.path(name), 0o755))
 	return w.path(name)
 }
 
 func (w *world) write(name, text string) string {
 	w.mkdir(filepath.Dir(w.path(name)))
-	w.check(os.WriteFile(w.path(name), []byte(text), 0o755))
+	testenv.Must(w.t, os.WriteFile(w.path(name), []byte(text), 0o755))
 	return w.path(name)
 }
 
 func (w *world) link(name, target string) {
 	w.mkdir(filepath.Dir(w.path(name)))
-	w.check(os.Symlink(w.path(target), w.path(name)))
+	testenv.Must(w.t, os.Symlink(w.path(target), w.path(name)))
 }
 
 func (w *world) parse(text string) *Policy {
 	w.t.Helper()
 	pol, err := Parse([]byte("version = 1\n" + text))
-	w.check(err)
+	testenv.Must(w.t, err)
 	return pol
 }
 
@@ -78,7 +72,7 @@ func (w *world) try(lines string) (*Plan, error) {
 func (w *world) plan(lines string) *Plan {
 	w.t.Helper()
 	plan, err := w.try(lines)
-	w.check(err)
+	testenv.Must(w.t, err)
 	return plan
 }
 
@@ -169,7 +163,7 @@ func (w *world) trust(text string) {
 	w.t.Helper()
 	w.write(ProjectFile, text)
 	trust, err := ProjectTrust(UserStateDir(w.Home, w.Env), w.Workspace, []byte(text))
-	w.check(err)
+	testenv.Must(w.t, err)
 	w.write(trust.Path, string(trust.Record))
 }
 

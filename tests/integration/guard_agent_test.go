@@ -24,25 +24,20 @@ const decoyModelKey = "sk-decoy-model-key-0123456789"
 func withoutNetwork(t *testing.T, f func()) {
 	t.Helper()
 	testenv.Root(t)
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	runtime.LockOSThread() // on a failure the thread ends with the test
 	host, err := netns.Get()
-	check(err)
+	testenv.Must(t, err)
 	defer host.Close()
-	check(unix.Unshare(unix.CLONE_NEWNET))
+	testenv.Must(t, unix.Unshare(unix.CLONE_NEWNET))
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	check(err)
+	testenv.Must(t, err)
 	defer unix.Close(socket)
 	loopback, err := unix.NewIfreq("lo")
-	check(err)
+	testenv.Must(t, err)
 	loopback.SetUint16(unix.IFF_UP)
-	check(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback))
+	testenv.Must(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback))
 	f()
-	check(netns.Set(host))
+	testenv.Must(t, netns.Set(host))
 	runtime.UnlockOSThread()
 }
 

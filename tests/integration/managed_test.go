@@ -22,18 +22,13 @@ func privateEtc(t *testing.T) {
 	t.Helper()
 	testenv.Root(t)
 	runtime.LockOSThread() // for good: the thread and its mounts end with the test
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	dir := t.TempDir()
-	check(unix.Unshare(unix.CLONE_NEWNS))
-	check(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""))
-	check(unix.Mount("layers", dir, "tmpfs", 0, ""))
+	testenv.Must(t, unix.Unshare(unix.CLONE_NEWNS))
+	testenv.Must(t, unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""))
+	testenv.Must(t, unix.Mount("layers", dir, "tmpfs", 0, ""))
 	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
-	check(errors.Join(os.Mkdir(dir+"/upper", 0o755), os.Mkdir(dir+"/work", 0o755)))
-	check(unix.Mount("etc", "/etc", "overlay", 0, "lowerdir=/etc,upperdir="+dir+"/upper,workdir="+dir+"/work"))
+	testenv.Must(t, errors.Join(os.Mkdir(dir+"/upper", 0o755), os.Mkdir(dir+"/work", 0o755)))
+	testenv.Must(t, unix.Mount("etc", "/etc", "overlay", 0, "lowerdir=/etc,upperdir="+dir+"/upper,workdir="+dir+"/work"))
 }
 
 func TestManagedSettingsMakeRealAgentsCallTheGuard(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/tenon-project/tenon/internal/testenv"
 )
 
 // Object is a JSON object.
@@ -98,7 +100,7 @@ func (p *Provider) Hits(path string) int {
 // Rotate replaces the signing key, and withdraws the old one.
 func (p *Provider) Rotate() {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	p.must(err)
+	testenv.Must(p.t, err)
 	key := jose.JSONWebKey{Key: private, KeyID: rand.Text(), Use: "sig"}
 	p.Reply("/keys", http.StatusOK, Object{"keys": []any{Object{"kty": "unheard-of"}, key.Public()}})
 	p.mu.Lock()
@@ -124,18 +126,12 @@ func (p *Provider) Sign(typ string, changes Object) string {
 	key := p.key
 	p.mu.Unlock()
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, new(jose.SignerOptions).WithType(jose.ContentType(typ)))
-	p.must(err)
+	testenv.Must(p.t, err)
 	payload, err := json.Marshal(p.Claims(changes))
-	p.must(err)
+	testenv.Must(p.t, err)
 	signed, err := signer.Sign(payload)
-	p.must(err)
+	testenv.Must(p.t, err)
 	token, err := signed.CompactSerialize()
-	p.must(err)
+	testenv.Must(p.t, err)
 	return token
-}
-
-func (p *Provider) must(err error) {
-	if err != nil {
-		p.t.Fatal(err)
-	}
 }
